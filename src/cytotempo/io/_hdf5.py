@@ -1,7 +1,8 @@
 """Loom files and Cell Ranger's h5 files."""
 
 import html
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -18,12 +19,12 @@ from ..numerics.blocks import Matrix
 from ..numerics.storage import Collector
 from ._counts import assemble, assemble_droplets, check_structure, gene_table, is_blank
 from ._files import check_shape, open_hdf5, reading
+from ._slabs import column_slabs
 from ._stores import declared_bytes
 
 _CELL_NAMES = ("CellID", "barcode", "obs_names", "cell_id", "cell_names", "colnames")
 _GENE_IDS = ("Accession", "gene_ids", "gene_id")
 _GENE_NAMES = ("Gene", "gene_name", "var_names", "target_name", "gene_names", "rownames")
-_SLAB_ENTRIES = 2**22
 
 
 def hdf5_kind(path: Path) -> str:
@@ -85,21 +86,20 @@ def _columns(attributes: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _transposed(layer: h5py.Dataset, description: str) -> Matrix:
-    """Read a dense genes x cells array as sparse cells x genes, in slabs that unpack each stored chunk once."""
-    n_genes, n_cells = layer.shape
-    chunk = layer.chunks[1] if layer.chunks else 1
-    step = chunk * max(1, _SLAB_ENTRIES // max(n_genes * chunk, 1))
-
-    def slab(start: int) -> sparse.csr_matrix:
-        dense = layer[:, start : start + step]
-        stored = np.flatnonzero(dense != 0)
-        genes, cells = np.divmod(stored, max(dense.shape[1], 1))
-        return sparse.csr_matrix((dense.ravel()[stored].astype(np.float32), (cells, genes)), shape=dense.shape[::-1])
-
-    collector = Collector((n_cells, n_genes))
-    for block in imap(slab, range(0, max(n_cells, 1), step), description, unit="blocks of cells"):
-        collector.append(block)
+    """Read a dense genes x cells array as sparse cells x genes."""
+    collector = Collector(layer.shape[::-1])
+    with column_slabs(layer) as (read, starts):
+        for block in imap(partial(_cells_of_slab, read), starts, description, unit="blocks of cells"):
+            collector.append(block)
     return collector.matrix()
+
+
+def _cells_of_slab(read: Callable[[int], np.ndarray], start: int) -> sparse.csr_matrix:
+    dense = read(start)
+    stored = np.flatnonzero(dense != 0).astype(np.min_scalar_type(-dense.size - 1))
+    genes = stored // max(dense.shape[1], 1)
+    cells = stored - genes * dense.shape[1]
+    return sparse.csr_matrix((dense.take(stored).astype(np.float32), (cells, genes)), shape=dense.shape[::-1])
 
 
 def read_10x_h5(path: Path) -> AnnData:
