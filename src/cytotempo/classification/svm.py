@@ -10,13 +10,13 @@ from scipy import special
 
 from ..core.errors import ConvergenceError
 from ..design.folds import inner_folds
-from ..numerics.blocks import row_slices
 from .metrics import balanced_accuracy
 
 # A fit usually takes about as many steps as there are cells. A linear kernel at a high cost can take a thousand times
 # more, and such a setting drops out of the search.
 _SEARCH_STEPS = 20_000
 _FINAL_STEPS = 5_000_000
+_TESTED_AT_ONCE = 512  # cells; their kernel stays in the cache
 _LINEAR = 0.0  # in place of a γ
 
 
@@ -70,8 +70,10 @@ def nested_svm(
     model = _fit(_kernel(points, points, gamma), truth, cost, settings.balanced, _FINAL_STEPS)
     if model.fit_status_ != 0:
         raise ConvergenceError(f"The SVM did not converge in {_FINAL_STEPS:,} steps.")
-    blocks = ((embedding[test[rows]] - centre) / scale for rows in row_slices(len(test), len(train)))
-    decisions = np.concatenate([_decide(model, _kernel(block, points, gamma), n_classes) for block in blocks])
+    parts = np.array_split(test, len(test) // _TESTED_AT_ONCE + 1)
+    support = points[model.support_]
+    kernels = (_kernel((embedding[part] - centre) / scale, support, gamma) for part in parts)
+    decisions = np.concatenate([_decide(model, kernel, n_classes) for kernel in kernels])
     probabilities = special.softmax(special.log_expit(decisions * sigmoids[0] + sigmoids[1]), axis=1)
     return Prediction(decisions.argmax(axis=1), probabilities, gamma, cost)
 
@@ -120,10 +122,24 @@ def _fit(kernel: np.ndarray, truth: np.ndarray, cost: float, balanced: bool, mos
 
 
 def _decide(model: Any, kernel: np.ndarray, n_classes: int) -> np.ndarray:
-    """One decision value a class, the largest for the predicted one; -inf for classes that the model never saw."""
-    values = model.decision_function(kernel)
-    decisions = np.full((len(kernel), n_classes), -np.inf)
-    decisions[:, model.classes_] = values if values.ndim == 2 else np.column_stack([-values, values])
+    """One decision value a class, the largest for the predicted one; -inf for classes that the model never saw.
+
+    These are scikit-learn's values, from the `kernel` with the support vectors alone.
+    """
+    decisions, n_seen = np.full((len(kernel), n_classes), -np.inf), len(model.classes_)
+    if n_seen == 2:
+        decisions[:, model.classes_] = (kernel @ model.dual_coef_.T + model.intercept_) * [-1, 1]
+        return decisions
+    # contests[i, :, j] is class i's margin over class j, to which the support vectors of both add.
+    bounds, contests = np.append(0, np.cumsum(model.n_support_)), np.zeros((n_seen, len(kernel), n_seen))
+    weights = (np.insert(model.dual_coef_[:, bounds[i] : bounds[i + 1]], i, 0, axis=0) for i in range(n_seen))
+    for i, own in enumerate(weights):
+        contests[i] = kernel[:, bounds[i] : bounds[i + 1]] @ own.T
+    first, second = np.triu_indices(n_seen, 1)
+    margins = contests[first, :, second] + contests[second, :, first] + model.intercept_[:, None]
+    contests[first, :, second], contests[second, :, first] = margins, -margins
+    votes, total = (contests > 0).sum(axis=2), contests.sum(axis=2)
+    decisions[:, model.classes_] = (votes + total / (3 * (np.abs(total) + 1))).T  # the margins only break ties
     return decisions
 
 
@@ -142,7 +158,7 @@ def _search(
             if model.fit_status_ != 0:
                 accuracies[gamma, cost] = -np.inf
                 continue
-            decisions = _decide(model, across, n_classes)
+            decisions = _decide(model, across[:, model.support_], n_classes)
             held_out[gamma, cost][held] = decisions
             accuracies[gamma, cost] += balanced_accuracy(truth[held], decisions.argmax(axis=1))
     best = max(accuracies, key=accuracies.__getitem__)
