@@ -1,7 +1,14 @@
 import numpy as np
+import pytest
 from scipy import sparse
 
-from cytotempo.preprocessing.size_factors import POOL_SIZES, merge_small, pooled_factors, rescale_batches
+from cytotempo.preprocessing.size_factors import (
+    POOL_SIZES,
+    merge_small,
+    pooled_factors,
+    rescale_batches,
+    window_medians,
+)
 
 
 def two_types(n=200, seed=0):
@@ -64,3 +71,13 @@ def test_many_batches_are_rescaled_as_if_all_pairs_were_compared(monkeypatch):
     monkeypatch.setattr("cytotempo.preprocessing.size_factors._SHALLOW_BATCHES", 30)
     np.testing.assert_array_equal(found, rescale_batches(counts, np.ones(300), batches))
     assert found.min() == 1
+
+
+@pytest.mark.parametrize("width", [50, 51, 700])
+@pytest.mark.parametrize("mean", [0.01, 0.1, 1000])
+def test_window_medians_are_numpys_also_among_ties_and_zeros(width, mean):
+    rng = np.random.default_rng(0)
+    for scale in (1, rng.lognormal(size=width)):
+        running = np.cumsum(rng.poisson(mean, (200, width)) * scale, axis=0, dtype=np.float32)
+        expected = [np.median(running[size : size + 90] - running[:90], axis=1) for size in (21, 101)]
+        np.testing.assert_array_equal(window_medians(running, np.array([21, 101]), 90), expected)

@@ -6,6 +6,7 @@ from ..core.parallel import imap
 from ..numerics.blocks import Block, Matrix, as_dense, take_rows
 from ..numerics.clusters import leiden
 from ..numerics.graph import neighbor_graph
+from ..numerics.kernels import kernel
 from ..numerics.moments import group_sums, row_sums
 from .scale import divide_rows, divided
 
@@ -85,7 +86,7 @@ def _deconvolve(scaled: Block, average: np.ndarray) -> np.ndarray:
         ratios = as_dense(scaled[np.arange(start, start + len(running) - 1) % n]) / expected.astype(np.float32)
         for row, values in enumerate(ratios):  # several times faster than cumsum down the rows
             np.add(running[row], values, out=running[row + 1])
-        return np.array([_row_medians(running[size : size + n_pools] - running[:n_pools]) for size in sizes])
+        return window_medians(running, sizes, n_pools)
 
     medians = np.hstack(list(imap(pool_medians, range(0, n, step))), dtype=np.float64)
     # Every pool is a window on the ring, so the least-squares system is circulant and an FFT solves it.
@@ -94,11 +95,49 @@ def _deconvolve(scaled: Block, average: np.ndarray) -> np.ndarray:
     return np.fft.irfft(right / ((np.abs(windows) ** 2).sum(axis=0) + _PRIOR_WEIGHT), n)
 
 
-def _row_medians(values: np.ndarray) -> np.ndarray:
-    """Overwrites `values`. NumPy's own median splits at two places, which its vectorised selection cannot do."""
-    middle = values.shape[1] // 2
-    values.partition(middle, axis=1)
-    return values[:, middle] if values.shape[1] % 2 else (values[:, middle] + values[:, :middle].max(axis=1)) / 2
+@kernel()
+def window_medians(running: np.ndarray, sizes: np.ndarray, n_windows: int) -> np.ndarray:
+    """The median of ``running[start + size] - running[start]``, for each size and start. No column may descend.
+
+    A window's median lies close to the last one's. So the values under a guess are counted, which vectorises, until
+    the guess splits them at the middle. Floats that are not negative sort as their bits do.
+    """
+    width = running.shape[1]
+    middle, medians = width // 2, np.empty((len(sizes), n_windows), np.float32)
+    sums, pair = np.empty(width, np.float32), np.empty(2, np.float32)
+    bits, pair_bits = sums.view(np.int32), pair.view(np.int32)
+    guesses = sizes.astype(np.float32).view(np.int32).astype(np.int64)
+    spacing = 2**23 // width + 1  # between values near the middle, if they spread over a factor of two
+    for start in range(n_windows):
+        for number, size in enumerate(sizes):
+            first, last = running[start], running[start + size]
+            for gene in range(width):
+                sums[gene] = last[gene] - first[gene]
+            low, high, n_low, n_high, guess = 0, 2**31 - 1, 0, width, guesses[number]
+            for attempt in range(128):  # at least every other one halves the range
+                limit, n_under = np.int32(guess), np.int32(0)
+                for gene in range(width):
+                    n_under = np.int32(n_under + (bits[gene] < limit))
+                if n_under <= middle:
+                    low, n_low = guess, n_under
+                else:
+                    high, n_high = guess, n_under
+                if n_under == middle or high - low == 1:
+                    break
+                if attempt >= 6 and attempt % 2:
+                    guess = (low + high) // 2
+                elif low > 0 and high < 2**31 - 1:
+                    guess = low + (high - low) * (middle - n_low + 1) // (n_high - n_low + 1)
+                else:
+                    guess += (middle - n_under) * spacing << min(attempt, 16)
+                guess = min(max(guess, low + 1), high - 1)
+            limit, under, over = np.int32(low), np.int32(0), np.int32(2**31 - 1)
+            for gene in range(width):
+                under = max(under, bits[gene] if bits[gene] < limit else np.int32(0))
+                over = min(over, np.int32(2**31 - 1) if bits[gene] < limit else bits[gene])
+            pair_bits[0], pair_bits[1] = under if n_low == middle and width % 2 == 0 else over, over
+            medians[number, start], guesses[number] = (pair[0] + pair[1]) / 2, max(over, 1)
+    return medians
 
 
 def _median_ratio(profile: np.ndarray, reference: np.ndarray, min_mean: float) -> float:
