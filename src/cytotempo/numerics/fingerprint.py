@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from xxhash import xxh3_128
 
 from .blocks import Block, map_blocks, row_slices
 
@@ -53,9 +54,9 @@ def _vector(values: pd.Series) -> bytes:
 
 
 def _digest(block: Block) -> bytes:
-    digest = hashlib.sha256()
+    digest = xxh3_128()  # several times as fast as SHA-256
     if sparse.issparse(block):
-        digest.update(block.indices.astype(np.int32).data)
+        digest.update(np.ascontiguousarray(block.indices, np.int32).data)
         digest.update(np.diff(block.indptr).astype(np.int32).data)
         block = block.data
     digest.update(np.ascontiguousarray(block).data)
