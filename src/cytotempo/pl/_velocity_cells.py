@@ -26,6 +26,7 @@ from ._layout import (
     swatch,
 )
 from ._plane import Nodes, colours_of, draw_cells, fit_in
+from ._streams import draw_streams, streamlines
 from .style import BLUE, GREY, INK, ORANGE, PALE, Mark, figure_of, palette
 from .text import all_fitted, fitted, short_names
 
@@ -34,7 +35,6 @@ _BLUR = 1.5  # squares
 _LEAST_SHARE = 0.2  # of the cells near a stream are confident
 _STRENGTH = 0.6  # of the cells' colours, so that the streams show on dark ones
 _MOST_PORTRAITS, _MOST_STATES = 24, 16
-_FADING = LinearSegmentedColormap.from_list("fading", [to_rgba(INK, 0.1), to_rgba(INK, 1)])
 
 
 def _cells(result: VelocityTrust) -> pd.DataFrame:
@@ -66,11 +66,10 @@ def velocity_streams(result: VelocityTrust, *, ax: Axes | None = None) -> Figure
     shown = (share >= _LEAST_SHARE) & (confident >= 0.2 * max(0.4, np.median(everyone[everyone > 0.08])))
     # Just outside a cloud, a narrow blur finds fewer cells than a wide one.
     shown &= nearby(np.ones(len(cells)), _BLUR / 2) >= 0.5 * everyone
-    dx, dy = (np.ma.masked_where(~shown, nearby(cells[name].to_numpy(float) * sure)) for name in ("dx", "dy"))
-    if shown.any():
-        x, y = ((edge[1:] + edge[:-1]) / 2 for edge in edges)
-        style = {"linewidth": 0.8, "arrowsize": 0.8, "density": 2.5 * size / size.max(), "minlength": 0.04}
-        axes.streamplot(x, y, dx, dy, color=share, cmap=_FADING, norm=Normalize(0, 1), zorder=2, **style)
+    dx, dy = (nearby(cells[name].to_numpy(float) * sure) for name in ("dx", "dy"))
+    lines = streamlines(dx + 1j * dy, shown)
+    if lines:
+        draw_streams(axes, lines, share)
     else:
         axes.text(0.5, 1, "No region has a confident direction.", ha="center", va="top", transform=axes.transAxes)
     if any(mark.letter for mark in marks.values()):
