@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy.interpolate import BSpline
 
 from cytotempo.fates import trends
-from cytotempo.fates.genes import fate_genes
+from cytotempo.fates.genes import _splines, fate_genes
 from cytotempo.numerics.pca import pca
 
 
@@ -42,3 +43,9 @@ def test_the_marker_of_a_rare_fate_is_not_smoothed_into_the_progenitors():
     mature = along > 0.5
     curve = trends.smoother(along, np.where(mature, 1, 0.002)) @ mature
     assert curve[:14].max() < 0.02 and curve[-1] > 0.98
+
+
+def test_the_splines_of_progress_are_scipys_even_with_ties():
+    progress = np.maximum(np.random.default_rng(0).normal(size=200), 0)
+    knots = np.pad(np.unique(np.quantile(progress, np.linspace(0, 1, 8))), 3, mode="edge")
+    np.testing.assert_allclose(_splines(progress), BSpline.design_matrix(progress, knots, 3).toarray(), atol=1e-12)

@@ -71,12 +71,18 @@ def _members(codes: np.ndarray) -> sparse.csr_matrix:
 
 
 def _splines(progress: np.ndarray) -> np.ndarray:
-    from scipy.interpolate import BSpline  # slow to import
-
+    """Columns that span the cubic splines with knots at quantiles. scipy.interpolate would be slow to import."""
     inner = np.unique(np.quantile(progress, np.linspace(0, 1, _KNOTS)))
     if len(inner) < 2:
         return np.ones((len(progress), 1))
-    return BSpline.design_matrix(progress, np.pad(inner, 3, mode="edge"), 3).toarray()
+    # The recursion of Cox and de Boor, from steps to cubic pieces.
+    knots, places = np.pad(inner, 3, mode="edge"), progress[:, None].astype(float)
+    basis = np.eye(len(knots) - 1)[3 + np.searchsorted(inner[1:-1], progress, side="right")]
+    for degree in (1, 2, 3):
+        spans = knots[degree:] - knots[:-degree]
+        rise = (places - knots[:-degree]) / np.where(spans > 0, spans, 1)
+        basis = (rise * basis)[:, :-1] + ((1 - rise) * basis)[:, 1:]
+    return basis
 
 
 def _test(values: sparse.csc_matrix, fates: np.ndarray, nuisance: np.ndarray, groups: np.ndarray) -> pd.DataFrame:

@@ -29,6 +29,8 @@ def random_cells(
     if groups is None:
         return np.sort(rng.choice(n_cells, min(n_cells, most), replace=False))
     priority = rng.random(n_cells)
+    if n_cells <= most:  # only now, so that a generator that was passed in moves on by as much
+        return np.arange(n_cells)
     priority -= pd.Series(priority).groupby(groups).rank().to_numpy() <= per_group
     return np.sort(np.argsort(priority)[:most])
 

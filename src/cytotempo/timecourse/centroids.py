@@ -37,17 +37,21 @@ class NodeSums:
     noise: np.ndarray  # the variance of `sums`, added over dimensions
 
     def around(self, first: np.ndarray | int, last: np.ndarray | int) -> Centroids:
-        """Each state's centroid over the times `first` to `last`, widened until it rests on enough cells."""
+        """Each state's centroid over the times `first` to `last`, widened until it rests on enough cells.
+
+        Limits of the shape (windows, 1, 1) give the centroids of several windows at once.
+        """
         place = np.arange(len(self.sizes))[:, None]
-        outside = np.broadcast_to(np.maximum(np.maximum(first - place, place - last), 0), self.sizes.shape)
+        outside = np.maximum(np.maximum(first - place, place - last), 0)
         total = self.sizes.sum(axis=0)
-        needed = np.clip(_WINDOW_SHARE * total, _WINDOW_CELLS, total)
-        order = np.argsort(outside, axis=0, kind="stable")
-        reached = (np.take_along_axis(self.sizes, order, axis=0).cumsum(axis=0) >= needed).argmax(axis=0)
-        inside = outside <= np.take_along_axis(outside, order, axis=0)[reached, np.arange(len(total))]
-        n = (inside * self.sizes).sum(axis=0)
-        position = np.einsum("ts,tsd->sd", inside.astype(float), self.sums) / n[:, None]
-        return Centroids(position, (inside * self.noise).sum(axis=0) / n**2)
+        needed = np.minimum(np.maximum(_WINDOW_SHARE * total, _WINDOW_CELLS), total)
+        order = np.argsort(outside, axis=-2, kind="stable")
+        enough = self.sizes[order, np.arange(len(total))].cumsum(axis=-2) >= needed
+        reach = np.take_along_axis(np.sort(outside, axis=-2), enough.argmax(axis=-2, keepdims=True), axis=-2)
+        inside = (outside <= reach).astype(float)
+        n = (inside * self.sizes).sum(axis=-2)
+        position = np.einsum("...ts,tsd->...sd", inside, self.sums) / n[..., None]
+        return Centroids(position, (inside * self.noise).sum(axis=-2) / n**2)
 
     def at(self, time: int) -> Centroids:
         """The centroids of one time's nodes. Those of absent states mean nothing."""

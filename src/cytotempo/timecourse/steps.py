@@ -5,11 +5,12 @@ falls at 0, and on the line from one sibling to another it falls at 1/2. A shift
 a common programme, does not move it.
 """
 
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
-from .centroids import NodeSums
+from .centroids import Centroids, NodeSums
 from .timing import Timing
 
 _RIVALS = 15  # a child's nearest states, among which third states are sought
@@ -30,36 +31,42 @@ class Steps(NamedTuple):
 
 def steps(nodes: NodeSums, time: Timing, noise: float) -> Steps:
     """Squared distances below `noise` are all alike."""
-    n, founders = len(time.onset), nodes.around(time.onset, time.onset)
-    whole = nodes.around(0, len(nodes.sizes))
+    n, n_times = len(time.onset), len(nodes.sizes)
+    onsets, born_at = np.unique(time.onset, return_inverse=True)
+    nows = np.maximum(onsets, 1)
+    founders, whole = nodes.around(time.onset, time.onset), nodes.around(0, n_times)
+    windows = np.concatenate([onsets - 1, nows - 1]), np.concatenate([onsets, nows - 1])
+    views = [Centroids(*one) for one in zip(*nodes.around(*(ends[:, None, None] for ends in windows)), strict=True)]
+    distance, drift, least = np.empty((n, n)), np.empty(n), np.empty(n)
+    rivals = min(n - 1, _RIVALS)
+    near, apart = np.empty((rivals, n), int), np.empty((rivals, rivals, n))
+    for number, now in enumerate(nows):
+        born, view, earlier = np.flatnonzero(born_at == number), views[number], views[len(onsets) + number]
+        distance[:, born] = view.squared_distances(founders.pick(born))
+        others = np.where(np.arange(n)[:, None] == born, np.inf, distance[:, born])
+        near[:, born] = nearest = np.argsort(others, axis=0, kind="stable")[:rivals]
+        apart[..., born] = view.squared_distances(view)[nearest[:, None], nearest]
+        before, after = (row >= min(3, row.max()) for row in nodes.sizes[now - 1 : now + 1])
+        moves = earlier.pick(before).squared_distances(nodes.at(now).pick(after)).min(axis=1)
+        drift[born], least[born] = median(moves.tolist()), moves.min()
+    found = Steps(distance, drift, least, *np.full((2, n, n), 0.5), *np.zeros((2, n, n)))
+    if not rivals:
+        return found
+
+    # From here on, tables are [third state, candidate, child] or [candidate, child], among each child's nearest.
+    around, own = (near[:, None], near), (near, np.arange(n))
+    to_child, substance = distance[own] + noise, time.substance[near]
+    found.bypass[own] = _bypass(apart + noise, to_child, (time.later[own] < 0.5) & (substance >= 0.5))
+    elders = (time.older[around] > 0.5) & ((time.older[own] > 0.5) & (substance >= 0.5))[:, None]
+    found.sibling[own] = _sibling(apart, to_child, elders)
     overall = whole.squared_distances(whole) + noise
-    found = Steps(np.empty((n, n)), np.zeros(n), np.zeros(n), *np.full((2, n, n), 0.5), *np.zeros((2, n, n)))
-    for onset in np.unique(time.onset).tolist():
-        born, view = np.flatnonzero(time.onset == onset), nodes.around(onset - 1, onset)
-        found.distance[:, born], apart = view.squared_distances(founders.pick(born)), view.squared_distances(view)
-        now = max(onset, 1)
-        before, after = (np.flatnonzero(row >= min(3, row.max())) for row in nodes.sizes[now - 1 : now + 1])
-        moves = nodes.around(now - 1, now - 1).pick(before).squared_distances(nodes.at(now).pick(after))
-        found.drift[born], found.least[born] = np.median(moves.min(axis=1)), moves.min()
-        for child in born:
-            near = np.argsort(found.distance[:, child], kind="stable")[: _RIVALS + 1]
-            near = near[near != child]
-            if not len(near):
-                continue
-            around = np.ix_(near, near)  # [third state, candidate]
-            to_child = found.distance[near, child] + noise
-            substance = time.substance[near]
-            exists = (time.later[near, child] < 0.5) & (substance >= 0.5)
-            found.bypass[near, child] = _bypass(apart[around] + noise, to_child, exists)
-            elders = time.older[around] * ((time.older[near, child] > 0.5) & (substance >= 0.5))[:, None] > 0.5
-            found.sibling[near, child] = _sibling(apart[around], to_child, elders)
-            order = time.order[around], (time.order[near, child] * substance**2)[:, None]
-            found.behind[near, child], found.beyond[near, child] = _sides(overall[around], overall[near, child], *order)
+    order = time.order[around], (time.order[own] * substance**2)[:, None]
+    found.behind[own], found.beyond[own] = _sides(overall[around], overall[own], *order)
     return found
 
 
 def _places(apart: np.ndarray, to_child: np.ndarray) -> np.ndarray:
-    """[third state, candidate], from squared distances."""
+    """Of each third state, from squared distances."""
     return (apart + to_child - to_child[:, None]) / (2 * to_child)
 
 
@@ -71,9 +78,10 @@ def _bypass(apart: np.ndarray, to_child: np.ndarray, exists: np.ndarray) -> np.n
 
 
 def _sibling(apart: np.ndarray, to_child: np.ndarray, elders: np.ndarray) -> np.ndarray:
-    """Rows are in order of distance."""
-    elders = elders & ~np.eye(len(elders), dtype=bool)
-    return np.clip(_places(apart, to_child)[elders.argmax(axis=0), np.arange(len(elders))], 0, 1) * elders.any(axis=0)
+    """Third states are in order of distance."""
+    elders = elders & ~np.eye(len(elders), dtype=bool)[..., None]
+    places = np.take_along_axis(_places(apart, to_child), elders.argmax(axis=0)[None], axis=0)[0]
+    return np.clip(places, 0, 1) * elders.any(axis=0)
 
 
 def _sides(
