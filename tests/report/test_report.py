@@ -15,7 +15,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import cytotempo as ct
-from cytotempo.report._page import render
+from cytotempo.report._page import begin, render
 
 NAMES = {"A": "<script>alert(1)</script>", "B": "$x_1$", "C": "_under & co", "D": "细胞", "E": "=1+1"}
 
@@ -184,7 +184,9 @@ def with_a_million_cells(results):
 
 
 def test_a_million_cells_make_a_small_page_with_every_section(results, folder):
-    page = render(with_a_million_cells(results), [], "", {"cytotempo": "0"})["report.html"]
+    large = with_a_million_cells(results)
+    with begin(large, []) as evidence:
+        page = render(evidence, large, [], "", {"cytotempo": "0"})["report.html"]
     small = (folder / "report.html").read_text(encoding="utf-8")
     assert re.findall("<h2>.*|<figure>", page) == re.findall("<h2>.*|<figure>", small)
     assert len(page.encode()) < 10e6 and "5,000 of the 1,000,000 cells" in page

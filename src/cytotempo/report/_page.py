@@ -2,11 +2,12 @@
 
 import io
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import matplotlib as mpl
@@ -15,7 +16,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from ..core.errors import NotApplicableError
-from ..core.log import Caveat, progress
+from ..core.log import Caveat
+from ..core.processes import SharedTasks, started
 from ..core.result import Result
 from ..pl.style import for_report
 from .blocks import Answer, Bullets, Chapter, Picture, Section, Table, Text
@@ -69,7 +71,29 @@ def methods_text(results: Mapping[str, Any], versions: dict[str, str]) -> tuple[
     return " ".join([*sentences, f"{closing}."]), cite.papers
 
 
+class Evidence(NamedTuple):
+    """The page's sections, while their figures are being drawn."""
+
+    chapters: list[Chapter]
+    sections: list[Section]
+    names: list[str]
+    drawing: SharedTasks[str | None]
+    is_abridged: bool
+
+
+@contextmanager
+def begin(results: Mapping[str, Any], main: Sequence[str], *, brief: bool = False) -> Iterator[Evidence]:
+    """`main` are the kinds of result that were asked for. A `brief` page has no secondary figures."""
+    chapters = sorted(chapters_of(results), key=lambda chapter: chapter.name not in main)
+    sections = [part for one in chapters for part in one.sections(results[one.name])]
+    pictures = [block for part in sections for block in part.blocks if isinstance(block, Picture)]
+    shown, states = [one for one in pictures if not (brief and one.secondary)], _states(results)
+    with started([partial(_draw, one, states) for one in shown]) as drawing:
+        yield Evidence(chapters, sections, [one.name for one in shown], drawing, len(shown) < len(pictures))
+
+
 def render(
+    evidence: Evidence,
     results: Mapping[str, Any],
     main: Sequence[str],
     title: str,
@@ -79,17 +103,11 @@ def render(
     left_out: Sequence[str] = (),
     concerns: Sequence[Concern] = (),
     has_explorer: bool = False,
-    brief: bool = False,
 ) -> dict[str, str]:
-    """The page and its figures, by file name. `main` are the kinds of result that were asked for.
-
-    `left_out` says why any other analysis is missing. A `brief` page has no secondary figures.
-    """
-    chapters = sorted(chapters_of(results), key=lambda chapter: chapter.name not in main)
-    sections = [part for one in chapters for part in one.sections(results[one.name])]
-    pictures = [block for part in sections for block in part.blocks if isinstance(block, Picture)]
-    with mpl.rc_context(_SVG), for_report(_states(results)):
-        figures = _draw([one for one in pictures if not (brief and one.secondary)])
+    """The page and its figures, by file name. `left_out` says why an analysis is missing."""
+    chapters, sections = evidence.chapters, evidence.sections
+    drawn = zip(evidence.names, evidence.drawing.finish("Drawing", "figures"), strict=True)
+    figures = {name: svg for name, svg in drawn if svg is not None}
     for part in sections:
         part.blocks = [block for block in part.blocks if not isinstance(block, Picture) or block.name in figures]
     paragraph, papers = methods_text(results, versions)
@@ -105,7 +123,7 @@ def render(
         left_out=left_out,
         concerns=concerns,
         warnings=[text for text in decisions if isinstance(text, Caveat) and text not in left_out],
-        brief=brief and any(one.secondary for one in pictures),
+        brief=evidence.is_abridged,
         as_published=any(result.record.get("protocol") == "paper" for result in results.values()),
         sections=[part for part in sections if part.blocks],
         # Quoted, since base64 would swell the pictures inside them a second time.
@@ -122,15 +140,11 @@ def _states(results: Mapping[str, Any]) -> set[str]:
     return {str(state) for column in columns for state in pd.Categorical(column).categories}
 
 
-def _draw(pictures: list[Picture]) -> dict[str, str]:
-    """The SVG of each picture that has something to show, by name."""
-    figures = {}
-    with progress("Drawing", len(pictures), "figures") as advance:
-        for picture in pictures:
-            with suppress(NotApplicableError):
-                figures[picture.name] = _as_svg(picture.plot(picture.result, **picture.options))
-            advance()
-    return figures
+def _draw(picture: Picture, states: set[str]) -> str | None:
+    """The SVG, if there is something to show. It does not depend on which figures were drawn before."""
+    with mpl.rc_context(_SVG), for_report(states), suppress(NotApplicableError):
+        return _as_svg(picture.plot(picture.result, **picture.options))
+    return None
 
 
 def _as_svg(figure: Figure) -> str:

@@ -3,7 +3,8 @@
 import json
 import math
 import platform
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -19,7 +20,7 @@ from ..core.result import Result, joined_tables
 from ..io import write as write_data
 from ..io.shared import input_paths
 from ..pl.style import for_report, palette
-from ._page import chapters_of, render
+from ._page import begin, chapters_of, render
 from .exhibit import plain_exhibit
 from .explore import page as explore
 from .quality import Concern, concerns
@@ -57,31 +58,33 @@ def fill(draft: Path, results: Sequence[Result], title: str) -> list[Concern]:
     """Write the results into a draft, and list in ``run.json`` whatever it then holds. Returns the data's faults."""
     main = {part.kind: part for result in results for part in result.parts()}
     by_kind = {extra.kind: extra for result in (*main.values(), *results) for extra in result.supporting} | main
-    for name, table in joined_tables(by_kind.values()).items():
-        with separately(draft / name):
-            write_table(table, draft / name)
     versions = {"cytotempo": __version__, "python": platform.python_version()} | {p: version(p) for p in _PACKAGES}
     record = results[0].record
     decisions = [text for result in (*results, *by_kind.values()) for text in result.record.get("decisions", ())]
     decisions = list(dict.fromkeys(decisions))
-    for result in by_kind.values():
-        _write_texts(result.documents(), draft)
     adata = next((result.adata for result in results if result.adata is not None), None)
     data = next((data for data in (adata, *(one.source for one in main.values())) if data is not None), None)
     title = title or _dataset(next(iter(main.values())))
     if data is not None:
         _settle_colours(data, [*results, *by_kind.values()])
-        with separately(draft / "explore.html"):
-            _write_texts(_explorer(data, by_kind, list(main), title), draft)
     faults: list[Concern] = []
-    with separately(draft / "report.html"):
-        faults = concerns(data, by_kind)
-        notes: Any = {"decisions": decisions, "left_out": record.get("left_out", ()), "concerns": faults}
-        linked, brief = (draft / "explore.html").exists(), results[0].kind == "run"
-        _write_texts(render(by_kind, list(main), title, versions, **notes, has_explorer=linked, brief=brief), draft)
-    if adata is not None:
-        with separately(draft / "cells.h5ad"):
-            write_data(adata, draft / "cells.h5ad")
+    with ExitStack() as stack:
+        evidence = None
+        with separately(draft / "report.html"):  # its figures are drawn while the other files are written
+            faults = concerns(data, by_kind)
+            evidence = stack.enter_context(begin(by_kind, list(main), brief=results[0].kind == "run"))
+        _write_tables(by_kind.values(), draft)
+        if data is not None:
+            with separately(draft / "explore.html"):
+                _write_texts(_explorer(data, by_kind, list(main), title), draft)
+        if adata is not None:
+            with separately(draft / "cells.h5ad"):
+                write_data(adata, draft / "cells.h5ad")
+        if evidence is not None:
+            notes: Any = {"decisions": decisions, "left_out": record.get("left_out", ()), "concerns": faults}
+            notes["has_explorer"] = (draft / "explore.html").exists()
+            with separately(draft / "report.html"):
+                _write_texts(render(evidence, by_kind, list(main), title, versions, **notes), draft)
     run = {
         "format_version": FORMAT_VERSION,
         "versions": versions,
@@ -122,6 +125,14 @@ def _explorer(adata: Any, results: dict[str, Result], main: list[str], title: st
     exhibits = {chapter.name: (chapter.exhibit or plain_exhibit)(results[chapter.name]) for chapter in shown}
     page = explore.render(adata, {chapter.name: results[chapter.name] for chapter in chapters}, exhibits, title)
     return {} if page is None else {"explore.html": page}
+
+
+def _write_tables(results: Collection[Result], draft: Path) -> None:
+    for name, table in joined_tables(results).items():
+        with separately(draft / name):
+            write_table(table, draft / name)
+    for result in results:
+        _write_texts(result.documents(), draft)
 
 
 def _write_texts(texts: dict[str, str], draft: Path) -> None:
