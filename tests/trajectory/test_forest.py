@@ -1,18 +1,24 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.tree import DecisionTreeRegressor
 
 from cytotempo.core.parallel import runtime
-from cytotempo.trajectory.forest import bin_genes, importances
+from cytotempo.trajectory.forest import _expected_gains, bin_genes, importances
+
+
+def cells_along_a_target(n_genes):
+    rng = np.random.default_rng(0)
+    target = rng.random(600)
+    rates = np.exp(np.outer(target, rng.normal(0, 1.5, n_genes)) - 1)
+    return np.log1p(rng.poisson(rates) / rng.uniform(0.5, 2, (600, 1))).astype(np.float32), target
 
 
 @pytest.fixture(scope="module")
 def problem():
-    rng = np.random.default_rng(0)
-    target = rng.random(600)
-    rates = np.exp(np.outer(target, rng.normal(0, 1.5, 120)) - 1)
-    return np.log1p(rng.poisson(rates) / rng.uniform(0.5, 2, (600, 1))).astype(np.float32), target
+    return cells_along_a_target(120)
 
 
 def test_bins_keep_the_order_and_give_zero_its_own(problem):
@@ -24,9 +30,10 @@ def test_bins_keep_the_order_and_give_zero_its_own(problem):
     assert bins.max() < 64
 
 
-@pytest.mark.parametrize(("n_genes", "binned"), [(7, True), (120, False)])
-def test_importances_match_scikit_learn(problem, n_genes, binned):
-    values, target = problem[0][:, :n_genes], problem[1]
+@pytest.mark.parametrize(("n_genes", "binned"), [(7, True), (120, False), (420, True)])
+def test_importances_match_scikit_learn(n_genes, binned):
+    values, target = cells_along_a_target(max(n_genes, 120))
+    values = values[:, :n_genes]
     bins = bin_genes(values)
     values = bins.T if binned else values  # on the same bins, only the random draws differ
     expected = np.zeros(n_genes)
@@ -36,6 +43,14 @@ def test_importances_match_scikit_learn(problem, n_genes, binned):
     found = importances(bins, np.arange(600), target, 1000, seed=0)
     assert np.corrcoef(found, expected)[0, 1] > 0.985
     assert found.sum() == pytest.approx(expected.sum(), rel=0.015)
+
+
+def test_a_root_credits_each_gene_with_its_mean_over_every_hand_that_holds_it():
+    gains = np.random.default_rng(0).random(9)
+    hands = [np.array(hand) for hand in combinations(range(9), 3)]
+    winners = np.array([hand[gains[hand].argmax()] for hand in hands])
+    turns = len(hands) * 3 / 9
+    assert _expected_gains(gains[None], 3)[0] == pytest.approx(gains * np.bincount(winners, minlength=9) / turns)
 
 
 def test_a_gene_that_splits_the_target_takes_all_its_squared_error():

@@ -68,7 +68,9 @@ class FactorModel:
 
     def _set_factors(self, projection: np.ndarray, offset: np.ndarray, variances: np.ndarray) -> None:
         self.projection, self.offset, self._variances = projection, offset, variances
-        self._cross = self._scatter(projection)  # ZᵀY
+        in_use = projection.any(axis=1)  # factors that the prior has switched off need no product
+        self._cross = np.zeros(projection.shape)  # ZᵀY
+        self._cross[in_use] = self._scatter(projection[in_use])
         self._moments = self._cross @ projection.T + self._n * (np.outer(offset, offset) + np.diag(variances))  # E ZᵀZ
 
     def _update_weights(self) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-import scipy  # it loads `interpolate` and `optimize`, which are slow to import, when they are first used
-from scipy import linalg
+import scipy  # it loads `optimize`, which is slow to import, when that is first used
+from scipy import linalg, sparse
 
 from ..core.parallel import imap, parallel_map
 from ..numerics.kernels import kernel
@@ -15,7 +15,7 @@ _DEGREES_OF_FREEDOM = 5
 _STRETCH = 2.0  # how many of their own lengths the end segments may grow
 _ROWS_IN_CACHE, _ROWS_PER_PIECE = 512, 64 * 512
 _N_SPANS = 20
-_KNOTS = np.clip(np.arange(-3, _N_SPANS + 4) / _N_SPANS, 0, 1)
+_CUBICS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6  # by power, then by B-spline
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +55,13 @@ def project(cells: np.ndarray, points: np.ndarray, stretch: float = _STRETCH) ->
     norms, offsets = np.einsum("ij,ij->i", points[:-1], points[:-1]), np.einsum("ij,ij->i", points[:-1], steps)
     inverse = np.divide(1, squared, out=np.zeros(len(steps)), where=squared > 1e-30)
     segments = np.array([norms, offsets, squared, inverse, lowest, highest], np.float32)
-    corners = np.ascontiguousarray(points.T, np.float32)
+    corners = points.astype(np.float32)
     segment, along, error = np.empty(len(cells), np.int64), np.empty(len(cells)), np.empty(len(cells))
 
     def place(part: slice) -> None:
         for start in range(part.start, part.stop, _ROWS_IN_CACHE):
             rows = slice(start, start + _ROWS_IN_CACHE)
-            _nearest(cells[rows] @ corners, segments, segment[rows], along[rows], error[rows])
+            _nearest(corners @ cells[rows].T, segments, segment[rows], along[rows], error[rows])
 
     parallel_map(place, _pieces(len(cells)))
     pseudotime = arc[segment] + along * np.sqrt(squared)[segment]
@@ -74,52 +74,63 @@ def project(cells: np.ndarray, points: np.ndarray, stretch: float = _STRETCH) ->
 def _nearest(
     products: np.ndarray, segments: np.ndarray, segment: np.ndarray, along: np.ndarray, error: np.ndarray
 ) -> None:
-    """From cell-by-corner products: each cell's nearest segment, its place on it, and |cell - place|² - |cell|²."""
-    norms, offsets, squared, inverse = segments[0], segments[1], segments[2], segments[3]
-    lowest, highest = segments[4], segments[5]
-    places, errors = np.zeros(len(norms), np.float32), np.zeros(len(norms), np.float32)
-    for cell in range(len(products)):
-        at_start, at_end = products[cell, :-1], products[cell, 1:]
-        for j in range(len(norms)):
-            reach = at_end[j] - at_start[j] - offsets[j]
-            place = reach * inverse[j]
-            place = place if place > lowest[j] else lowest[j]
-            place = place if place < highest[j] else highest[j]
-            places[j] = place
-            errors[j] = norms[j] - at_start[j] - at_start[j] + place * (place * squared[j] - reach - reach)
-        best, least = 0, errors[0]
-        for j in range(1, len(norms)):
-            if errors[j] < least:
-                best, least = j, errors[j]
-        segment[cell], along[cell], error[cell] = best, places[best], least
+    """From corner-by-cell products: each cell's nearest segment, its place on it, and |cell - place|² - |cell|²."""
+    n_cells = products.shape[1]
+    best, places, least = np.zeros(n_cells, np.int32), np.zeros(n_cells, np.float32), np.zeros(n_cells, np.float32)
+    for cell in range(n_cells):
+        least[cell] = np.inf
+    for j in range(segments.shape[1]):
+        norm, offset, squared, inverse = segments[0, j], segments[1, j], segments[2, j], segments[3, j]
+        lowest, highest = segments[4, j], segments[5, j]
+        at_start, at_end = products[j], products[j + 1]
+        for cell in range(n_cells):  # innermost and without branches, so that it runs on vectors of cells
+            reach = at_end[cell] - at_start[cell] - offset
+            place = reach * inverse
+            place = place if place > lowest else lowest
+            place = place if place < highest else highest
+            gap = norm - at_start[cell] - at_start[cell] + place * (place * squared - reach - reach)
+            nearer = gap < least[cell]
+            best[cell] = max(best[cell], np.int32(j * nearer))
+            places[cell] += (place - places[cell]) * np.float32(nearer)
+            least[cell] = min(gap, least[cell])
+    for cell in range(n_cells):
+        segment[cell], along[cell], error[cell] = best[cell], places[cell], least[cell]
+
+
+def _design(places: np.ndarray) -> sparse.csr_matrix:
+    """The values of evenly spaced cubic B-splines at places from 0 to 1. Four are not zero at each."""
+    span = np.clip((places * _N_SPANS).astype(np.int32), 0, _N_SPANS - 1)
+    along = places * _N_SPANS - span
+    square = along * along
+    values = np.column_stack([np.ones(len(places)), along, square, square * along]) @ _CUBICS
+    columns, starts = span[:, None] + np.arange(4, dtype=np.int32), np.arange(0, values.size + 1, 4, dtype=np.int32)
+    return sparse.csr_matrix((values.ravel(), columns.ravel(), starts), (len(places), _N_SPANS + 3))
 
 
 @cache
-def _spline_basis() -> tuple["scipy.interpolate.BSpline", np.ndarray]:
-    """Cubic B-splines on the unit interval, and the integrals of the products of their second derivatives."""
-    basis = scipy.interpolate.BSpline(_KNOTS, np.eye(_N_SPANS + 3), 3)
-    nodes = (np.arange(_N_SPANS)[:, None] + 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)).ravel() / _N_SPANS  # Gauss's
-    curvature = basis(nodes, nu=2)
-    return basis, curvature.T @ curvature / len(nodes)
+def _spline_basis() -> tuple[np.ndarray, np.ndarray]:
+    """The B-splines at a curve's points, and the integrals of the products of their second derivatives."""
+    bends = np.diff(np.eye(_N_SPANS + 3), 2, axis=0) * _N_SPANS**2  # at the knots, and straight between them
+    before, after = bends[:-1], bends[1:]
+    roughness = (before.T @ before + after.T @ after + (before + after).T @ (before + after)) / (6 * _N_SPANS)
+    return _design(np.linspace(0, 1, N_POINTS)).toarray(), roughness
 
 
 def smooth(cells: np.ndarray, curve: Curve, weights: np.ndarray) -> np.ndarray:
     """The points of a weighted smoothing spline of each coordinate on the curve's pseudotime."""
-    members = np.flatnonzero(weights > 0)
-    if len(members) < 2 or np.ptp(curve.pseudotime[members]) <= 1e-3 * curve.length:
+    members = weights > 0
+    if members.sum() < 2 or np.ptp(curve.pseudotime[members]) <= 1e-3 * curve.length:
         return curve.points  # no direction to fit
     basis, roughness = _spline_basis()
-    total = weights.sum()
+    shares = weights / weights.sum()
 
     def products(part: slice) -> np.ndarray:
-        rows = members[part]
-        design = scipy.interpolate.BSpline.design_matrix(
-            curve.pseudotime[rows] / curve.length, _KNOTS, 3, extrapolate=True
-        ).toarray()
-        weighted = design.T * (weights[rows] / total)
-        return np.hstack([weighted @ design, weighted @ cells[rows]])
+        design = _design(curve.pseudotime[part] / curve.length)
+        dense = design.toarray()
+        design.data *= shares[part].repeat(4)
+        return np.hstack([design.T @ dense, design.T @ cells[part]])
 
-    gram, sums = np.hsplit(np.sum(list(imap(products, _pieces(len(members)))), axis=0), [len(roughness)])
+    gram, sums = np.hsplit(np.sum(list(imap(products, _pieces(len(cells)))), axis=0), [len(roughness)])
     # In this basis both the fit and the penalty are diagonal, so any degree of smoothing costs one division.
     fit, rotation = linalg.eigh(gram, gram + 1e-4 * roughness, check_finite=False)
     fit = np.clip(fit, 0, 1)
@@ -129,4 +140,4 @@ def smooth(cells: np.ndarray, curve: Curve, weights: np.ndarray) -> np.ndarray:
 
     penalty = np.exp(scipy.optimize.brentq(excess_freedom, -15, 15, xtol=1e-4) if excess_freedom(-15) > 0 else -15)
     coefficients = (rotation / (fit + penalty * (1 - fit))) @ (rotation.T @ sums)
-    return basis(np.linspace(0, 1, N_POINTS)) @ coefficients
+    return basis @ coefficients

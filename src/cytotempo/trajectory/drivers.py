@@ -33,20 +33,19 @@ class Drivers:
         if len(cells) < 3:
             return np.zeros(len(self._bins))
         columns = self._cells.searchsorted(cells)
-        bins = self._bins.take(columns, axis=1)  # side by side, these cells need less of the cache
         targets = trajectory.of_cells(cells).simplified().percentages()
         fitted = parallel_map(
-            lambda target: self._fit(bins, columns, target, n_trees, stream), targets, description, unit="forests"
+            lambda target: self._fit(columns, target, n_trees, stream), targets, description, unit="forests"
         )
         return np.mean(fitted, axis=0)
 
-    def _fit(self, bins: np.ndarray, columns: np.ndarray, target: np.ndarray, n_trees: int, stream: int) -> np.ndarray:
+    def _fit(self, columns: np.ndarray, target: np.ndarray, n_trees: int, stream: int) -> np.ndarray:
         # p and 1 - p give the same splits. The forest is a function of the key alone, so the cache changes no result.
         target = np.round(1 - target if target[0] > 0.5 else target, 6) + 0.0
         key = hashlib.sha256(columns.tobytes() + target.tobytes() + f"{n_trees} {stream}".encode()).digest()
         found = self._fitted.get(key)
         if found is None:
-            found = importances(bins, np.arange(len(columns)), target, n_trees, 2 * self._seed + stream)
+            found = importances(self._bins, columns, target, n_trees, 2 * self._seed + stream)
             if len(self._fitted) * found.nbytes < _MAX_CACHED_BYTES:
                 self._fitted[key] = found
         return found

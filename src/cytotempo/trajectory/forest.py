@@ -4,6 +4,8 @@ Only the importances are wanted, so no tree is stored. Genes are binned once, fo
 split from histograms instead of sorting.
 """
 
+import math
+
 import numpy as np
 from numba import njit
 from scipy import sparse
@@ -22,7 +24,8 @@ _LANES = 56  # N_CANDIDATES, rounded up to whole vector registers
 # One int32 holds a count in its low byte and a sum of targets above it, so a histogram takes one addition a cell.
 _LEVELS = 2**15 - 1
 assert CELLS_PER_TREE < 2**8 and CELLS_PER_TREE * (_LEVELS << 8 | 1) < 2**31
-_TREES_PER_PIECE = 500
+_TREES_PER_GROUP = 8  # on the pancreas, larger groups lose as much by seeing fewer cells as they gain
+_GROUPS_PER_PIECE = 64
 _GENES_PER_PIECE = 256
 
 
@@ -48,24 +51,46 @@ def _bin(values: np.ndarray) -> np.ndarray:
 
 
 def importances(bins: np.ndarray, cells: np.ndarray, target: np.ndarray, n_trees: int, seed: int) -> np.ndarray:
-    """Each gene's fall in squared error, averaged over trees. `target` has a value for each of `cells`."""
+    """Each gene's fall in squared error, averaged over trees. `target` has a value for each of `cells`.
+
+    Trees are grown in groups, which share their cells and try different genes at the root. `n_trees` is rounded up to
+    whole groups.
+    """
     span = np.ptp(target)
     if span < 1e-12:
         return np.zeros(len(bins))
     entries = np.rint((target - target.min()) * (_LEVELS / span)).astype(np.int32) << 8 | 1
     cells = cells.astype(np.uint32)
+    n_candidates = min(N_CANDIDATES, len(bins))
+    n_hands = len(bins) // n_candidates
+    group = n_hands // math.ceil(n_hands / _TREES_PER_GROUP)  # so that whole groups use up most of a deck
+    n_groups = math.ceil(n_trees / group)
 
     def piece(start: int) -> np.ndarray:
         rng = np.random.default_rng([seed, start])
-        size = min(_TREES_PER_PIECE, n_trees - start), min(CELLS_PER_TREE, len(cells))
+        size = min(_GROUPS_PER_PIECE, n_groups - start), min(CELLS_PER_TREE, len(cells))
         drawn = np.sort(rng.integers(len(cells), size=size, dtype=np.int32), axis=1)  # in order, for the cache
-        falls = np.zeros(len(bins))
-        _grow(
-            bins, cells[drawn], entries[drawn], _decks(len(bins)), rng.integers(2**63, size=1, dtype=np.uint64), falls
-        )
-        return falls
+        drawn = drawn.repeat(group, axis=0)
+        state = rng.integers(2**63, size=1, dtype=np.uint64)
+        falls, tried, gains = _grow(bins, cells[drawn], entries[drawn], _decks(len(bins)), group, state)
+        expected = _expected_gains(gains.reshape(-1, group * n_candidates), n_candidates)
+        return falls + np.bincount(tried.ravel(), expected.ravel(), len(bins))
 
-    return np.sum(list(imap(piece, range(0, n_trees, _TREES_PER_PIECE))), axis=0) * (span / _LEVELS) ** 2 / n_trees
+    total = np.sum(list(imap(piece, range(0, n_groups, _GROUPS_PER_PIECE))), axis=0)
+    return total * (span / _LEVELS) ** 2 / (n_groups * group)
+
+
+def _expected_gains(gains: np.ndarray, n_candidates: int) -> np.ndarray:
+    """Each gene's gain at the root, times its chance of winning there against random others of its group (a row).
+
+    Most of a forest's noise is in which genes happen to meet at a root. Averaging over all the ways to deal a group's
+    genes keeps the expectation, and takes half the trees for the same precision.
+    """
+    others = np.arange(gains.shape[1] - 1, 0, -1)
+    chances = np.cumprod(np.append(1, np.maximum(others - n_candidates + 1, 0) / others))  # from the best gene down
+    weights = np.empty(gains.shape)
+    np.put_along_axis(weights, np.argsort(-gains, axis=1, kind="stable"), chances, axis=1)
+    return gains * weights
 
 
 def _decks(n_genes: int) -> np.ndarray:
@@ -79,12 +104,17 @@ def _decks(n_genes: int) -> np.ndarray:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _grow(
-    bins: np.ndarray, samples: np.ndarray, targets: np.ndarray, decks: np.ndarray, state: np.ndarray, falls: np.ndarray
-) -> None:
-    """Grow a tree on each row of `samples`, which is reordered, and add each split's gain to `falls`."""
+    bins: np.ndarray, samples: np.ndarray, targets: np.ndarray, decks: np.ndarray, group: int, state: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Grow a tree on each row of `samples`, which is reordered.
+
+    Returns each gene's summed gain below the roots, and for each tree the genes tried at its root, with their gains.
+    """
     n_genes, n_cells = bins.shape
     flat = bins.reshape(-1)
     n_candidates = min(N_CANDIDATES, n_genes)
+    falls = np.zeros(n_genes)
+    tried, gains = np.zeros((len(samples), n_candidates), np.int64), np.zeros((len(samples), n_candidates))
     negligible = 0.0
     dealt = np.zeros(len(decks), np.int64)
     offsets = np.zeros(_LANES, np.uint64)
@@ -109,7 +139,8 @@ def _grow(
                 continue
 
             deck = decks[depth]
-            top = dealt[depth] if dealt[depth] + n_candidates <= n_genes else 0
+            n_hands = group - tree % group if depth == 0 else 1  # no gene is tried twice at the roots of a group
+            top = dealt[depth] if dealt[depth] + n_hands * n_candidates <= n_genes else 0
             dealt[depth] = top + n_candidates
             for lane in range(n_candidates):
                 state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
@@ -133,7 +164,11 @@ def _grow(
             if gain <= 0:
                 continue
             gene = deck[top + winner]
-            falls[gene] += gain
+            if depth:
+                falls[gene] += gain
+            else:
+                for lane in range(n_candidates):
+                    tried[tree, lane], gains[tree, lane] = deck[top + lane], best[_BINS * _LANES + lane] * size
             middle = first
             for i in range(first, last):  # no branch, which would be mispredicted every other time
                 goes_left = bins[gene, cells[i]] <= cut
@@ -143,6 +178,7 @@ def _grow(
             stack[n_open, 1], stack[n_open + 1, 0], stack[n_open + 1, 1] = middle, middle, last
             stack[n_open, 2] = stack[n_open + 1, 2] = min(depth + 1, len(decks) - 1)
             n_open += 2
+    return falls, tried, gains
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

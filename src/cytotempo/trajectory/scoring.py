@@ -27,7 +27,7 @@ PARAMETERS = (
     Parameter(
         "n_trees",
         int,
-        200,
+        100,
         "Trees in each random forest that finds the genes which predict a cell's place.",
         paper=2000,
         minimum=1,
