@@ -62,29 +62,31 @@ def _among_near(affinities: _Affinities, nearest: np.ndarray, k: int, seed: int)
     near = neighbor_matrix(nearest, np.ones(nearest.shape, bool))
     near = near + near.T + sparse.identity(n, bool, "csr")
     sample = random_cells(n, _TAIL_SAMPLE, seed)
-    sampled = near[:, sample]
+    sampled, values = near[:, sample], np.empty(near.nnz, np.float32)
 
     def links(cells: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        pattern = near[cells]
-        rows = entry_rows(pattern)
-        return rows, pattern.indices, affinities.of_pairs(rows + cells.start, pattern.indices)
+        """Some cells' links: the rows among them, the other ends, and a view of the affinities."""
+        entries = slice(near.indptr[cells.start], near.indptr[cells.stop])
+        return entry_rows(near[cells]), near.indices[entries], values[entries]
 
     def add_up(cells: slice) -> np.ndarray:
-        rows, _, values = links(cells)
-        far = ~sampled[cells].toarray()
-        tail = (affinities.tile(cells, sample) * far).sum(axis=1) / np.maximum(far.sum(axis=1), 1)
-        return np.bincount(rows, values) + tail * (n - np.bincount(rows))
+        rows, others, own = links(cells)
+        own[:] = affinities.of_pairs(rows + cells.start, others)
+        far, counted = affinities.tile(cells, sample), sampled[cells]
+        far[entry_rows(counted), counted.indices] = 0
+        tail = far.sum(axis=1) / np.maximum(len(sample) - np.diff(counted.indptr), 1)
+        return np.bincount(rows, own) + tail * (n - np.bincount(rows))
 
     shares = 1 / np.concatenate(list(imap(add_up, runs(n), "Summing affinities", unit="blocks of cells")))
 
     def strongest(cells: slice) -> tuple[np.ndarray, np.ndarray]:
-        rows, others, values = links(cells)
-        values = values * (shares[cells][rows] + shares[others])
-        kept = largest_per_row(rows, values, k).reshape(-1, k)
-        return others[kept], values[kept]
+        rows, others, own = links(cells)
+        scaled = own * (shares[cells][rows] + shares[others])
+        kept = largest_per_row(rows, scaled, k).reshape(-1, k)
+        return others[kept], scaled[kept]
 
-    others, values = zip(*imap(strongest, runs(n), "Choosing links", unit="blocks of cells"), strict=True)
-    return neighbor_matrix(np.concatenate(others), np.concatenate(values))
+    others, weights = zip(*imap(strongest, runs(n), "Choosing links", unit="blocks of cells"), strict=True)
+    return neighbor_matrix(np.concatenate(others), np.concatenate(weights))
 
 
 def strongest_links(points: np.ndarray, k: int, mu: float, seed: int, exact: bool | None = None) -> sparse.csr_matrix:

@@ -4,7 +4,8 @@ The exact search visits every tile. The approximate one groups the points by k-m
 nearest groups, as many as a sample of exact searches shows to be needed.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -166,17 +167,22 @@ def _search_groups(points: np.ndarray, queries: np.ndarray, k: int, rng: np.rand
     origin = _centre(points)
     targets, centre_targets = _targets(points[by_group], origin), _targets(centres, origin)
 
+    # A query's nearest groups come first: they fill its heap with close points, which the rest seldom displace.
+    n_first = min(n_visits, int(np.ceil(2 * k * len(centres) / len(points))))
+
+    def visits(wanted: np.ndarray) -> Iterator[tuple[np.ndarray, int, int]]:
+        rows, groups = np.divmod(np.flatnonzero(wanted), len(centres))
+        popularity = np.bincount(groups, minlength=len(centres))
+        visitors = np.split(rows[np.argsort(groups.astype(np.uint16), kind="stable")], np.cumsum(popularity))
+        order = np.argsort(-popularity, kind="stable")[: np.count_nonzero(popularity)]
+        return ((visitors[g], bounds[g], bounds[g + 1]) for g in order)
+
     def search(chunk: np.ndarray) -> np.ndarray:
         probes = _probes(queries[chunk], origin)
         scores = probes @ centre_targets.T
-        last = np.partition(scores, n_visits - 1, axis=1)[:, n_visits - 1, None]  # far quicker than argpartition
-        rows, groups = np.divmod(np.flatnonzero(scores <= last), len(centres))
-        popularity = np.bincount(groups, minlength=len(centres))
-        visitors = np.split(rows[np.argsort(groups.astype(np.uint16), kind="stable")], np.cumsum(popularity))
-        # The most visited groups come first: they fill the heaps with close points, which the rest seldom displace.
-        order = np.argsort(-popularity, kind="stable")[: np.count_nonzero(popularity)]
-        visits = ((visitors[g], bounds[g], bounds[g + 1]) for g in order)
-        return by_group[_scan(probes, targets, visits, k)]
+        nearest = np.sort(np.partition(scores, n_visits - 1, axis=1)[:, :n_visits])  # far quicker than argpartition
+        first, visited = scores <= nearest[:, [n_first - 1]], scores <= nearest[:, -1:]
+        return by_group[_scan(probes, targets, chain(visits(first), visits(visited & ~first)), k)]
 
     # Queries that lie close together visit the same groups, which makes the tiles tall.
     own_group = group if queries is points else _search_all(centres, queries, 1)[:, 0]

@@ -107,5 +107,5 @@ METHOD = Method(
     PARAMETERS,
     6,
     max_cells=500_000,
-    memory=lambda n_cells, width: 8000 * n_cells,
+    memory=lambda n_cells, width: 6500 * n_cells,
 )
