@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
@@ -140,3 +141,19 @@ def test_states_that_tie_in_pseudotime_get_no_arrow_and_little_confidence(data):
     assert len(siblings) == 1 and not siblings["directed"].any()
     assert siblings["confidence"].max() < 0.3
     assert edges.loc[("Ngn3 high EP", "Pre-endocrine"), "confidence"] > 0.7
+    assert not edges["note"].str.contains("ring").any()
+
+
+@pytest.mark.parametrize("method", ["paga", "slingshot"])
+def test_a_cycle_gets_no_direction_and_a_branch_that_leaves_it_keeps_its_own(method):
+    rng = np.random.default_rng(0)
+    angle, out = rng.uniform(0, 2 * np.pi, 400), rng.uniform(1.1, 3, 120)
+    points = np.vstack([np.column_stack([np.cos(angle), np.sin(angle)]), np.column_stack([-out, 0 * out])])
+    points += rng.normal(0, 0.12, points.shape)
+    states = [*np.array(list("ABCDE"))[(angle / (2 * np.pi) * 5).astype(int)], *["exit"] * 120]
+    adata = AnnData(points + 4, pd.DataFrame({"state": states}).rename(str), obsm={"X_ring": points, "X_umap": points})
+    result = trajectory(adata, state="state", root="A", method=method, integration="X_ring")
+    assert result.transitions[["from", "to"]].to_numpy().tolist() == [["C", "exit"]]
+    on_ring = result.edges[result.edges["to"] != "exit"]
+    assert len(on_ring) >= 4 and not on_ring["directed"].any() and on_ring["confidence"].max() < 0.5
+    assert "cannot tell whether it is a cycle" in result.summary() and result.summary().count("->") == 1

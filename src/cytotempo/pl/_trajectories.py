@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from ..comparison.result import Comparison, TrajectoryView
 from ..core.errors import NotApplicableError
-from ..timecourse.graph import WEAK
+from ..timecourse.graph import LIKELY, WEAK
 from ..trajectory.edges import edge_list
 from ..trajectory.result import TrajectoryResult
 from ._choose import first, leaders, task_rows, title
@@ -69,15 +69,22 @@ def _compared(result: Comparison, n_methods: int) -> Figure:
 
 def _alone(result: TrajectoryResult) -> Figure:
     cells, curves = result.cells.iloc[result.embedding.index], tuple(result.curves.values())
-    rows = result.edges[["from", "to", "directed", "confidence"]].to_numpy()
-    edges = [(a, b, {"head": directed, "dashed": confidence < WEAK}) for a, b, directed, confidence in rows]
+    confidence = result.edges["confidence"]
+    styles: dict[str, dict[str, Any]] = {
+        "": {},
+        f"doubtful: confidence under {WEAK}": {"dashed": True},
+        "side by side; the data cannot tell more": {"dashed": True, "head": False, "colour": GREY},
+    }
+    kinds = np.array(list(styles))[(confidence < WEAK).to_numpy(int) + (confidence < LIKELY).to_numpy(int)]
+    edges = [(a, b, styles[kind]) for a, b, kind in zip(result.edges["from"], result.edges["to"], kinds, strict=True)]
     shown = [
         _Panel("States", edges),
         _Panel("Pseudotime", [], cells["pseudotime"].to_numpy(), curves),
     ]
     legend = [line("Slingshot's curves", INK)] if curves else []
-    if (result.edges["confidence"] < WEAK).any():
-        legend.append(line(f"doubtful: confidence under {WEAK}", INK, linestyle=DASHED))
+    for kind, style in styles.items():
+        if kind and kind in kinds:
+            legend.append(line(kind, style.get("colour", INK), linestyle=DASHED))
     return _draw(result.embedding[["x", "y"]].to_numpy(), cells["state"], shown, legend)
 
 

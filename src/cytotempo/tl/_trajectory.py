@@ -25,11 +25,13 @@ from ..numerics.fingerprint import fingerprint
 from ..numerics.moments import column_moments
 from ..numerics.neighbors import nearest_neighbors
 from ..numerics.sampling import random_cells
+from ..timecourse.graph import LIKELY, WEAK
 from ..trajectory import inference
-from ..trajectory.confidence import NEAR_TIE, edge_confidence, edge_evidence
+from ..trajectory.confidence import DOUBTFUL, NEAR_TIE, ON_RING, TIED, UNLIKELY, edge_confidence, edge_evidence
 from ..trajectory.drivers import MAX_CELLS, Drivers, sample_cells
 from ..trajectory.inference import EVALUATORS, Evaluator, Inferred, check_state_count
 from ..trajectory.result import TrajectoryResult
+from ..trajectory.rings import rings
 from ._inputs import prepared_if_raw
 
 PARAMETERS = (
@@ -105,7 +107,7 @@ def trajectory(
         first = evaluator.earliest(_root_cells(adata.obs, state, root), filled)
         decide(f"The root is the cell {str(adata.obs_names[first])!r}, in the state {filled[first]!r}.")
         found = evaluator.run(filled, first, settings["root_first"])
-        edges = _edges(found, graph, filled, filled[first] if settings["root_first"] else None)
+        edges = _edges(found, graph, filled, filled[first] if settings["root_first"] else None, settings["cutoff"])
         expression = view(adata, default_views(adata)[0]).values
         drivers = _drivers(
             expression, adata.var_names[variable_genes(adata)], found, filled.codes, settings["n_trees"], seed
@@ -156,15 +158,25 @@ def _clusters(graph: sparse.csr_matrix, resolution: float, seed: int) -> pd.Cate
     return pd.Categorical.from_codes(codes, [f"cluster {code}" for code in range(codes.max() + 1)])
 
 
-def _edges(found: Inferred, graph: sparse.csr_matrix, states: pd.Categorical, first: str | None) -> pd.DataFrame:
+def _edges(
+    found: Inferred, graph: sparse.csr_matrix, states: pd.Categorical, first: str | None, cutoff: float
+) -> pd.DataFrame:
     """`first` is the root's state, where that is known to come before its neighbours."""
     edges = pd.DataFrame(found.edges, columns=["from", "to"])
     start, end = (states.categories.get_indexer(edges[name]) for name in ("from", "to"))
-    evidence = edge_evidence(graph, states.codes.astype(np.int64), found.pseudotime, len(states.categories))
+    codes, n_states = states.codes.astype(np.int64), len(states.categories)
+    evidence = edge_evidence(graph, codes, found.pseudotime, n_states)
+    on_ring = rings(graph, codes, n_states, cutoff)[start, end]
     # States that the graph does not join to the root have no order at all.
-    edges["directed"] = (evidence[0, start, end] >= NEAR_TIE) | (edges["from"] == first).to_numpy(bool)
+    ordered = (evidence[0, start, end] >= NEAR_TIE) | (edges["from"] == first).to_numpy(bool)
+    edges["directed"] = ordered & ~on_ring
+    # A link with no direction is as likely to run the other way.
+    confidence = edge_confidence(evidence)[start, end] * np.where(edges["directed"], 1, 0.5)
+    note = np.select(
+        [on_ring, ~ordered, confidence < LIKELY, confidence < WEAK], [ON_RING, TIED, UNLIKELY, DOUBTFUL], ""
+    )
     measure = {"length": found.trajectory.lengths} if found.strengths is None else {"connectivity": found.strengths}
-    return edges.assign(**measure, confidence=edge_confidence(evidence)[start, end])
+    return edges.assign(**measure, confidence=confidence, note=note)
 
 
 def _drivers(

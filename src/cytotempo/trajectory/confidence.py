@@ -8,6 +8,11 @@ from .paga import connectivity
 
 # A constant, and the weights of `edge_evidence`: a logistic fit by ``python -m benchmarks.study_descent trajectory``.
 WEIGHTS = np.array([-2.49, 1.17, 4.15])
+# Why an edge is no finding.
+DOUBTFUL = "doubtful"
+UNLIKELY = "more likely false than true"
+TIED = "pseudotime does not order the two states"
+ON_RING = "on a ring, whose direction pseudotime cannot tell"
 NEAR_TIE = 0.4  # the order of two states in which 70% of pairs of cells run one way
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ... import pl
-from ...timecourse.graph import WEAK
+from ...trajectory.confidence import DOUBTFUL, ON_RING
 from ...trajectory.result import TrajectoryResult
 from ..blocks import Answer, Chapter, Picture, Section, Table
 from ..exhibit import Exhibit, Listing, Path
@@ -17,10 +17,12 @@ IMPORTANCE = (
 
 
 def answers(result: TrajectoryResult) -> Iterator[Answer]:
-    sure = result.edges[result.edges["confidence"] >= WEAK]
-    doubtful = f", and {len(result.edges) - len(sure)} in doubt" * (len(sure) < len(result.edges))
-    short = f"{counted(len(result.states), 'state')}, joined by {counted(len(sure), 'transition')}{doubtful}."
-    details = [f"It orders {counted(len(result.cells), 'cell')}, starting from the cell {quoted(result.root)}."]
+    sure = result.transitions
+    short = f"{counted(len(result.states), 'state')}, joined by {counted(len(sure), 'transition')}."
+    if sure.empty:
+        short = "This data cannot tell which state gives rise to which."
+    details = [f"Pseudotime orders {counted(len(result.cells), 'cell')}, from the cell {quoted(result.root)}."]
+    details += result.doubts()
     genes = result.drivers.loc[result.drivers["importance"] > 0, "gene"].head(6)
     if len(genes):
         details.append(f"A cell's place is best predicted by {joined(genes)}.")
@@ -31,12 +33,13 @@ def answers(result: TrajectoryResult) -> Iterator[Answer]:
 
 def sections(result: TrajectoryResult) -> Iterator[Section]:
     cells = some_of(len(result.embedding), len(result.cells))
-    caption = f"States and pseudotime, over {cells}. A line without a head joins states that tie in pseudotime."
+    caption = f"States and pseudotime, over {cells}. Only a solid arrow is a finding."
     yield Section(
         "Inferred trajectory",
         Picture("pseudotime", caption, pl.trajectories, result),
         Picture("pseudotime_genes", IMPORTANCE, pl.drivers, result),
-        Table("Transitions", result.edges, "trajectory_edges.csv"),
+        Table("Transitions", result.transitions.drop(columns=["directed", "note"]), "trajectory_edges.csv"),
+        Table("Links that are no findings", result.edges.query("note != ''"), "trajectory_edges.csv", folded=True),
         Table("States, with their median pseudotime", result.states, "trajectory_states.csv", folded=True),
     )
 
@@ -56,9 +59,10 @@ def methods(result: TrajectoryResult, cite: Citations) -> Iterator[str]:
 def exhibit(result: TrajectoryResult) -> Exhibit:
     names = {"pseudotime": "Pseudotime"} | {f"pseudotime_to_{leaf}": f"Pseudotime to {leaf}" for leaf in result.curves}
     paths = [Path(leaf, f"Pseudotime to {leaf}") for leaf in result.curves] or [Path("", "Pseudotime")]
+    edges = result.edges[result.edges["note"].isin(["", DOUBTFUL, ON_RING])]
     listings = [
         Listing("Genes by importance for a cell's place", result.drivers, "drivers.csv"),
-        Listing("Transitions of the trajectory", result.edges, "trajectory_edges.csv"),
+        Listing("Transitions of the trajectory", edges, "trajectory_edges.csv"),
     ]
     cells = result.cells[list(names)].rename(columns=names)
     return Exhibit(listings, cells, result.cells["state"], {"Pseudotime": paths}, result.embedding)
