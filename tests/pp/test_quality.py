@@ -95,6 +95,15 @@ def test_an_unannotated_type_rich_in_mitochondria_stays_and_damaged_cells_go(dat
     assert stays[alpha].mean() > 0.85 and stays[damaged].mean() < 0.1 and stays[~alpha & ~damaged].all()
 
 
+def test_a_type_of_four_cells_stays_by_its_marker_and_damaged_cells_go(data):
+    pancreas = ct.read(data / "paired" / "pancreas.h5ad")
+    rare = np.flatnonzero(pancreas.obs["cell_type"] == "Epsilon")[:4]
+    cells = anndata.AnnData(pancreas.X[np.r_[rare, np.flatnonzero(pancreas.obs["cell_type"] != "Epsilon")[:500]]])
+    shares = np.select([np.arange(504) < 4, np.arange(504) < 40], [0.4, 0.6], 0.05)
+    stays = cells.obs_names.isin(ct.pp.filter_cells(with_mitochondria(cells, shares)).obs_names)
+    assert stays[:4].sum() >= 3 and stays[4:40].sum() <= 1 and stays[40:].all()
+
+
 @pytest.mark.parametrize(("n_small", "depth"), [(1600, 120), (300, 70), (3000, 150)])
 def test_small_cells_stay_and_cost_no_other_type_its_cells(data, n_small, depth):
     blood = ct.read(data / "counts" / "kang_ifnb.h5ad").X[:800]

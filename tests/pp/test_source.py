@@ -88,6 +88,15 @@ def test_genes_lost_in_an_outer_join_do_not_tell_the_samples_apart(column):
     assert (result.layers["spliced"] != sparse.csr_matrix(joined.layers["spliced"])).nnz == 0
 
 
+def test_a_few_genes_lost_in_a_join_stay_and_are_named(data):
+    blood = ct.read(data / "counts" / "kang_ifnb.h5ad")
+    treated, lost = blood.obs["condition"] == "stim", blood.var_names.isin(["CD74", "LYZ"])
+    joined = anndata.concat([blood[~treated], blood[treated, ~lost]], join="outer")
+    with pytest.warns(ct.CytotempoWarning, match="no count at all of 'CD74', 'LYZ', which") as caught:
+        assert "missing_in_samples" not in ct.pp.filter_cells(joined).var
+    assert len(caught) == 1
+
+
 @pytest.mark.parametrize("file", ["embryo_deng2014", "embryo_guo2010", "larry_weinreb2020"])
 def test_genes_that_switch_on_over_time_are_not_taken_for_a_join(data, file):
     assert "missing_in_samples" not in ct.pp.filter_cells(ct.read(data / "timecourse" / f"{file}.h5ad")).var

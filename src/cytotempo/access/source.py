@@ -9,7 +9,7 @@ from ..core.errors import InputError, listing
 from ..core.log import caution
 from ..numerics.blocks import take_rows
 from ..preprocessing.agreement import misplaced_share, starved
-from ..preprocessing.joins import missing_genes
+from ..preprocessing.joins import missing_genes, silent_genes
 from .groups import sample_columns
 from .raw import with_raw_counts
 from .subset import shallow_copy
@@ -97,12 +97,24 @@ def _with_missing_genes(adata: AnnData) -> AnnData:
         return adata
     cells = _some_cells(adata, _SEARCHED_CELLS)
     missing, where = np.zeros(adata.n_vars, bool), []
+    silent: dict[str, np.ndarray] = {}
     for name in expression_layers(adata):
         values = sparse.csr_matrix(take_rows(stored(adata, name), cells))
         for column, samples in columns.items():
             found = missing_genes(values, samples[cells])
             where += [column] * bool((found & ~missing).any())
             missing |= found
+            if column not in silent:  # by the first layer, as a gene's introns alone may go unseen
+                silent[column] = silent_genes(values, samples[cells])
+    told = missing.copy()
+    for column, genes in silent.items():
+        if (genes & ~told).any():
+            caution(
+                f"Some groups of {column!r} have no count at all of {listing(adata.var_names[genes & ~told], 5)}, "
+                "which others have in many cells. This data cannot tell a gene that is switched off or knocked out "
+                "from one that a sample's file lacked. Check those files before you report such a difference."
+            )
+        told |= genes
     if not missing.any():
         return adata
     caution(

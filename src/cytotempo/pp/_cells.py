@@ -161,10 +161,10 @@ class CellFilter(Dropped):
         small = self._unannotated(counts < bounds, "have few counts", setting)
         order, spared = layer.order(np.flatnonzero(self.kept)), np.zeros(len(small), bool)
         for members, doubted in own_populations(layer.matrix, small, order, per_cell=False, seed=seed):
-            spared[doubted] = counts[doubted] >= _fewest_counts(np.median(counts[members]))
+            spared[doubted] |= counts[doubted] >= _fewest_counts(np.median(counts[members]))
         _announce_population(spared, "few counts", setting)
         rule = f"with far fewer counts than is usual in their library ({_cutoff(np.round(bounds, 1), ',.10g')})"
-        self.drop(small & ~spared, "too few counts", rule)
+        self._drop_doubted(small & ~spared, "too few counts", rule)
 
     def _drop_mitochondrial(self, layer: Layer, settings: Mapping[str, Any], seed: int) -> None:
         share, bound, reason = _mito_share(layer), settings["max_mito"], "mitochondrial share"
@@ -191,9 +191,18 @@ class CellFilter(Dropped):
                 usual = np.median(share[members])
                 # A type's own cells may vary as much as sound cells may differ from none at all.
                 leeway = max(_MADS * np.median(np.abs(share[members] - usual)), _MITO_FLOOR)
-                spared[doubted] = share[doubted] < usual + leeway
+                spared[doubted] |= share[doubted] < usual + leeway
             _announce_population(spared, "a high mitochondrial share", f"max_mito={_MITO_FLOOR}")
-            self.drop(high & ~spared, reason, f"with a high share of mitochondrial counts ({_cutoff(bounds, '.0%')})")
+            rule = f"with a high share of mitochondrial counts ({_cutoff(bounds, '.0%')})"
+            self._drop_doubted(high & ~spared, reason, rule)
+
+    def _drop_doubted(self, chosen: np.ndarray, reason: str, rule: str) -> None:
+        self.drop(chosen, reason, rule)
+        if chosen.any() and not self._annotations:
+            decide(
+                "A rare cell type that shows no marker gene cannot be told from damaged cells. If you expect one, "
+                "prepare with --protect and a column of cell types, or with --set qc=false."
+            )
 
     def _unannotated(self, chosen: np.ndarray, fault: str, setting: str) -> np.ndarray:
         chosen = chosen & self.kept
