@@ -128,10 +128,13 @@ class Fates(Result):
 
     def remarks(self) -> list[str]:
         """Sentences on the start, the direction, where its sources disagree, and cells with no fate."""
-        states = self.states
-        initial = states["state"][states["role"].str.startswith("initial")]
+        initial = starting_states(self.states)
+        alone = self.states["state"][
+            (self.states["role"] == "initial and terminal") & ~self.states["state"].isin(initial)
+        ]
         said = [
             f"They start as {listing(initial, 12)}.",
+            *[f"It is not clear what gives rise to {listing(alone, 12)}."] * bool(len(alone)),
             f"The direction comes from {' and '.join(SOURCES[source] for source in self.direction)}.",
         ]
         for source in ("time", "velocity"):
@@ -169,6 +172,12 @@ class Fates(Result):
         sentences.insert(0, "Fates or progress shift." if sentences else "No shift of fate or progress is shown.")
         tested = self.trend_changes["gene"][self.trend_changes["p"].notna()].nunique()
         return " ".join([*sentences, *[f"The trend differs for {n_genes:,} of {tested:,} genes."] * bool(tested)])
+
+
+def starting_states(states: pd.DataFrame) -> pd.Series:
+    """A state with no parent and no child is no start of the others: its origin is only unknown."""
+    leading = states["role"] == "initial"
+    return states["state"][leading if leading.any() else states["role"] == "initial and terminal"]
 
 
 def _stacked(name: str, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -110,9 +110,7 @@ class Citations:
 
     def layout(self) -> str:
         """The sentence for any figure of cells on a UMAP. It is told once, however many chapters give it."""
-        return (
-            f"For display only, cells were laid out by UMAP {self('umap')} (a new one with the parameters a = b = 1)."
-        )
+        return f"For display only, cells were laid out by UMAP {self('umap')}."
 
     def trajectory(self, method: str) -> str:
         return self.named(method) + (f" with diffusion pseudotime {self('pseudotime')}" if method == "paga" else "")

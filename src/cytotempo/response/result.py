@@ -126,7 +126,7 @@ class Response(Result):
         gone = len(abundance) > 0 and ((abundance["absent_from"] != "") & (abundance["fdr"] < fdr)).any()
         parts = [_genes(genes, fdr), _abundance(abundance, fdr)][:: -1 if gone else 1]
         found = [text for part in (*parts, _states(states, fdr), _cells(cells), _sets(sets, fdr)) for text in part]
-        untested = self._untested(genes)
+        untested = self._untested(genes) + _too_small(states)
         if not any(table["fdr"].notna().any() for table in (genes, abundance, states, cells) if len(table)):
             too_few = "Too few donors have enough cells in both groups for any test."
             return ["This data cannot tell what the treatment changes.", too_few, *_largest(genes, abundance)]
@@ -154,6 +154,15 @@ class Response(Result):
             f"Whole samples lack {missing['number']:,} genes, such as {_named(missing['names'])}. These were not "
             "tested, as the data cannot tell whether they are switched off there or were never measured."
         ]
+
+
+def _too_small(states: pd.DataFrame) -> list[str]:
+    if not 0 < _tested_states(states) < len(states):
+        return []
+    names = list(states["state"][states["fdr"].isna()])
+    if len(names) > _NAMED:
+        names[_NAMED - 1 :] = [f"{len(names) - _NAMED + 1} other states"]
+    return [f"There were too few cells or donors to test the expression of {_named(names)}."]
 
 
 def gene_labels(genes: pd.DataFrame) -> pd.Series:

@@ -226,8 +226,8 @@ class StateGraph(Result):
         n_edges, n_states = len(edge_list(self.edges)), len(self.states)
         among = f"between {n_states} states" if n_states > 1 else "within one state"
         lines = [
-            f"{self.method} found {n_edges or 'no'} transition{'s' * (n_edges != 1)} {among}, "
-            f"from {self.times[0]} to {self.times[-1]}."
+            f"The method {self.method} found {n_edges or 'no'} transition{'s' * (n_edges != 1)} {among}, "
+            f"over the times {self.times[0]} to {self.times[-1]}."
         ]
         for name, graph in self.by_arm.items():
             lines += [f"In the arm {name}:", *graph._described()]

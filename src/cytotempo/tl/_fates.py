@@ -22,7 +22,7 @@ from ..fates.ends import Clues, Ends, find_ends
 from ..fates.infer import Walk, walk_to_fates
 from ..fates.landmarks import denoised
 from ..fates.lineage import with_times
-from ..fates.result import Fates, Passage
+from ..fates.result import Fates, Passage, starting_states
 from ..numerics.fingerprint import fingerprint
 from ..timecourse.graph import LIKELY
 from . import _fates_inputs as inputs
@@ -176,7 +176,7 @@ def _result(
     states = tables.state_table(cells, clues, ends, walk, final, probabilities, verdicts)
     terminal_states = pd.DataFrame({"state": names, "confidence": ends.terminal[final]})
     terminal_states["cells"] = states["cells"].to_numpy()[final]
-    terminal_states["share"] = probabilities[cells.states.isin(states["state"].iloc[walk.initial])].mean().to_numpy()
+    terminal_states["share"] = probabilities[cells.states.isin(starting_states(states))].mean().to_numpy()
     progress = pd.DataFrame(placed.along, by_cell.index, names).where(by_cell["fate"].notna(), axis=0)
     shifts = changes = passage = None
     if cells.design.label is not None:

@@ -109,8 +109,10 @@ def velocity(
             confidence = confidence_in(found.layers["velocity"], found.velocity_genes, joint)
         if reason:
             caution(reason)
+        elif (confidence >= CONFIDENT).any():
+            decide(f"Velocity was fitted with the {model} model.")
         else:
-            decide(f"The {model} model gives a confident direction to {(confidence >= CONFIDENT).mean():.0%} of cells.")
+            decide(f"The {model} model of velocity gives no cell a confident direction.")
         if "velocity" in adata.layers:
             decide("Replaced the layer velocity, and removed what was derived from it, such as a velocity graph.")
         columns = found.genes.assign(velocity_score=joint.genes["velocity_score"])

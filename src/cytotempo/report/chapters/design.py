@@ -22,11 +22,8 @@ def sections(result: DesignSummary) -> Iterator[Section]:
     notes = [note for note in (*record["notes"], *result.confounding["note"]) if note]
     blocks: list[Any] = [Text(f"{opening}.{times}"), Bullets(notes)]
     if len(result.samples) > 1:
-        blocks.append(
-            Picture(
-                "design", "The size and sequencing depth of each sample, before quality control.", pl.design, result
-            )
-        )
+        depth = " and sequencing depth" * bool(result.samples["median_counts"].notna().any())
+        blocks.append(Picture("design", f"The size{depth} of each sample, as it was given.", pl.design, result))
         blocks.append(Table("Samples", result.samples, "samples.csv", folded=True))
     confounding = result.confounding.drop(columns="note")
     blocks.append(

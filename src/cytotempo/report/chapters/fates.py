@@ -23,7 +23,7 @@ def _label(result: Fates) -> str:
 def answers(result: Fates) -> Iterator[Answer]:
     ends = [f"{row.state} ({row.confidence:.2f})" for row in result.terminal_states.itertuples()]
     details = [f"The confidence that each is a final state: {joined(ends, 12)}.", *result.remarks()]
-    for name in result.names[:6]:
+    for name in result.terminal_states.nlargest(6, "cells").sort_index()["state"]:
         genes = result.leading_genes(name, 4)
         details += [f"{joined(genes)} lead{'s' * (len(genes) == 1)} toward {name}."] if genes else []
     yield Answer("What will the cells become?", f"{joined(result.names, 12)}.", " ".join(details))

@@ -53,6 +53,9 @@ def _design(result: Response, name: str) -> str:
     text = f"This compares {counted(about['donors'], 'donor')} with {quoted(about['level'])} against "
     text += f"{about['donors_reference']:,} with {quoted(reference)}"
     text += f"; {about['pairs']:,} gave cells to both, and are their own controls." if about["pairs"] else "."
+    if about["pairs"] == about["donors"] == about["donors_reference"]:
+        text = f"Each of {counted(about['pairs'], 'donor')} gave cells to {quoted(about['level'])} and to "
+        text += f"{quoted(reference)}, and is its own control."
     if about["left_out"]:
         text += f" The tests leave out {counted(about['left_out'], 'replicate')} that cannot be compared like the rest."
     if about["adjusted_for"] and not about["reason"]:

@@ -17,7 +17,7 @@ from ..words import counted, edges_in_words, joined, quoted, some_of
 _GENES_SHOWN = 6
 _PAPERS = {
     "wot": "Schiebinger G, et al. (2019). Optimal-transport analysis of single-cell gene expression identifies "
-    "developmental trajectories in reprogramming. Cell 176:928-943."
+    "developmental trajectories in reprogramming. Cell 176:928-943"
 }
 
 
@@ -86,7 +86,9 @@ def _details(graph: StateGraph) -> Iterator[str]:
 
 def sections(graph: StateGraph) -> Iterator[Section]:
     blocks = [*_for_each_arm(graph, "state_graph", _caption(graph), pl.state_graph)]
-    blocks.append(Table("Transitions", graph.edges.drop(columns=["score", "increment"]), "edges.csv", folded=True))
+    rival = [name for name in graph.edges if name.startswith("runner_up")]  # last, as their headings say "its"
+    edges = graph.edges[[*graph.edges.columns.drop(["score", "increment", *rival]), *rival]]
+    blocks.append(Table("Transitions", edges, "edges.csv", folded=True))
     if graph.candidates is not None:
         candidates = graph.candidates.replace({"from": {"": "(no parent)"}})
         blocks.append(Table("Every candidate parent, with the evidence", candidates, "candidates.csv", folded=True))

@@ -19,7 +19,7 @@ _DIRECTION = (
     "have no confident direction, its genes disagree, or its two states differ too little in the way the cells move."
 )
 _PORTRAITS = (
-    "The genes that were asked for, then those that follow the motion best. Each dot is a cell's normalised counts, "
+    "The genes that follow the motion best, after any that you named. Each dot is a cell's normalised counts, "
     "averaged with its neighbours'. Unspliced RNA comes first, so a gene is being switched on in the cells that have "
     "more of it than at the steady state (dashed), and off in those that have less."
 )
