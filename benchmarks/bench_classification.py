@@ -51,14 +51,13 @@ def their_propagation(path):
 
 
 def our_svm(n_cells):
-    import sklearn.svm  # noqa: F401
-
     from cytotempo.classification.svm import SETTINGS, nested_svm
     from cytotempo.core.parallel import runtime
     from cytotempo.design.folds import inner_folds
 
     points, codes, _ = study(n_cells, 50)
     train, test = np.split(np.arange(n_cells), [9 * n_cells // 10])
+    nested_svm(points, codes, train[:100], test, N_CLASSES)  # compiles
     with runtime(), timed():
         found = nested_svm(points, codes, train, test, N_CLASSES, settings=SETTINGS["paper"])
     return found.predicted, list(inner_folds(codes[train], None, train, 0))

@@ -6,7 +6,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
 from cytotempo.classification.metrics import auc
-from cytotempo.classification.svm import SETTINGS, _decide, nested_svm
+from cytotempo.classification.svm import SETTINGS, nested_svm
 from cytotempo.design.folds import inner_folds
 
 TRAIN, TEST = np.arange(150), np.arange(150, 300)
@@ -49,14 +49,3 @@ def test_thinning_keeps_a_rare_class_and_an_unseen_one_gets_no_probability():
     found = nested_svm(points, codes, TRAIN, TEST, 3, settings=settings)
     assert auc(codes[TEST], found.probabilities) > 0.99
     assert not found.probabilities[:, 1].any()
-
-
-@pytest.mark.parametrize("n_seen", [2, 3, 6])
-def test_decisions_are_those_of_scikit_learn(n_seen):
-    rng = np.random.default_rng(0)
-    truth = rng.integers(1, n_seen + 1, 200)
-    points = rng.normal(size=(200, 7)) + np.eye(7)[truth]
-    kernel = points @ points[:120].T
-    model = SVC(kernel="precomputed").fit(kernel[:120], truth[:120])
-    found, expected = _decide(model, kernel[:, model.support_], n_seen + 1), model.decision_function(kernel)
-    np.testing.assert_allclose(found[:, -1] if n_seen == 2 else found[:, 1:], expected, atol=1e-9)

@@ -2,20 +2,21 @@
 
 import itertools
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from ..core.errors import ConvergenceError
 from ..design.folds import inner_folds
+from .margins import fit_machine
 from .metrics import balanced_accuracy
 
 # A fit usually takes about as many steps as there are cells. A linear kernel at a high cost can take a thousand times
 # more, and such a setting drops out of the search.
 _SEARCH_STEPS = 20_000
 _FINAL_STEPS = 5_000_000
+_LEAST_SLOPE, _NEWTON_STEPS = 0.01, 100  # of the calibration, which usually takes five
 _TESTED_AT_ONCE = 512  # cells; their kernel stays in the cache
 _LINEAR = 0.0  # in place of a γ
 
@@ -67,13 +68,13 @@ def nested_svm(
     searched = _thin(np.arange(len(train)), truth, settings.max_search_cells, rng)
     searched_donors = None if donors is None else donors[train[searched]]
     gamma, cost, sigmoids = _search(points[searched], truth[searched], searched_donors, n_classes, settings, seed)
-    model = _fit(_kernel(points, points, gamma), truth, cost, settings.balanced, _FINAL_STEPS)
-    if model.fit_status_ != 0:
+    model = fit_machine(_kernel(points, points, gamma), truth, cost * _weights(truth, settings), _FINAL_STEPS)
+    if model is None:
         raise ConvergenceError(f"The SVM did not converge in {_FINAL_STEPS:,} steps.")
     parts = np.array_split(test, len(test) // _TESTED_AT_ONCE + 1)
-    support = points[model.support_]
+    support = points[model.support]
     kernels = (_kernel((embedding[part] - centre) / scale, support, gamma) for part in parts)
-    decisions = np.concatenate([_decide(model, kernel, n_classes) for kernel in kernels])
+    decisions = np.concatenate([model.decide(kernel, n_classes) for kernel in kernels])
     probabilities = special.softmax(special.log_expit(decisions * sigmoids[0] + sigmoids[1]), axis=1)
     return Prediction(decisions.argmax(axis=1), probabilities, gamma, cost)
 
@@ -91,56 +92,16 @@ def _thin(cells: np.ndarray, codes: np.ndarray, most: int, rng: np.random.Genera
 def _kernel(first: np.ndarray, second: np.ndarray, gamma: float) -> np.ndarray:
     if gamma == _LINEAR:
         return first @ second.T
-    # One product gives -γ|a - b|². libsvm keeps kernels in float32, in which exp is several times faster.
+    # One product gives -γ|a - b|². float32 is exact enough for a kernel, and its exp is several times faster.
     left = np.column_stack([2 * gamma * first, -gamma * (first**2).sum(axis=1), np.ones(len(first))])
     right = np.column_stack([second, np.ones(len(second)), -gamma * (second**2).sum(axis=1)])
     exponents = left @ right.T
     return np.exp(exponents, out=exponents, dtype=np.float32)
 
 
-@cache
-def _svc() -> type:
-    from sklearn.svm import SVC
-
-    class CheckedByCaller(SVC):
-        """Callers read ``fit_status_``. A filter on the warning would reach the user's own code too."""
-
-        def _warn_from_fit_status(self) -> None:
-            pass
-
-    return CheckedByCaller
-
-
-def _fit(kernel: np.ndarray, truth: np.ndarray, cost: float, balanced: bool, most_steps: int) -> Any:
-    from sklearn import config_context
-
+def _weights(truth: np.ndarray, settings: Settings) -> np.ndarray:
     sizes = np.bincount(truth)
-    weights = len(truth) / np.count_nonzero(sizes) / sizes[truth] if balanced else None
-    model = _svc()(C=cost, kernel="precomputed", max_iter=most_steps, random_state=0)
-    with config_context(assume_finite=True, skip_parameter_validation=True):
-        return model.fit(kernel, truth, sample_weight=weights)
-
-
-def _decide(model: Any, kernel: np.ndarray, n_classes: int) -> np.ndarray:
-    """One decision value a class, the largest for the predicted one; -inf for classes that the model never saw.
-
-    These are scikit-learn's values, from the `kernel` with the support vectors alone.
-    """
-    decisions, n_seen = np.full((len(kernel), n_classes), -np.inf), len(model.classes_)
-    if n_seen == 2:
-        decisions[:, model.classes_] = (kernel @ model.dual_coef_.T + model.intercept_) * [-1, 1]
-        return decisions
-    # contests[i, :, j] is class i's margin over class j, to which the support vectors of both add.
-    bounds, contests = np.append(0, np.cumsum(model.n_support_)), np.zeros((n_seen, len(kernel), n_seen))
-    weights = (np.insert(model.dual_coef_[:, bounds[i] : bounds[i + 1]], i, 0, axis=0) for i in range(n_seen))
-    for i, own in enumerate(weights):
-        contests[i] = kernel[:, bounds[i] : bounds[i + 1]] @ own.T
-    first, second = np.triu_indices(n_seen, 1)
-    margins = contests[first, :, second] + contests[second, :, first] + model.intercept_[:, None]
-    contests[first, :, second], contests[second, :, first] = margins, -margins
-    votes, total = (contests > 0).sum(axis=2), contests.sum(axis=2)
-    decisions[:, model.classes_] = (votes + total / (3 * (np.abs(total) + 1))).T  # the margins only break ties
-    return decisions
+    return len(truth) / np.count_nonzero(sizes) / sizes[truth] if settings.balanced else np.ones(len(truth))
 
 
 def _search(
@@ -154,18 +115,17 @@ def _search(
     for gamma, (fit, held) in itertools.product(settings.gammas, folds):
         among, across = _kernel(points[fit], points[fit], gamma), _kernel(points[held], points[fit], gamma)
         for cost in settings.costs:
-            model = _fit(among, truth[fit], cost, settings.balanced, _SEARCH_STEPS)
-            if model.fit_status_ != 0:
+            model = fit_machine(among, truth[fit], cost * _weights(truth[fit], settings), _SEARCH_STEPS)
+            if model is None:
                 accuracies[gamma, cost] = -np.inf
                 continue
-            decisions = _decide(model, across[:, model.support_], n_classes)
+            decisions = model.decide(across[:, model.support], n_classes)
             held_out[gamma, cost][held] = decisions
             accuracies[gamma, cost] += balanced_accuracy(truth[held], decisions.argmax(axis=1))
     best = max(accuracies, key=accuracies.__getitem__)
     if accuracies[best] == -np.inf:
         raise ConvergenceError(f"With none of its settings did the SVM converge in {_SEARCH_STEPS:,} steps.")
-    sizes = np.bincount(truth)
-    weights = len(truth) / np.count_nonzero(sizes) / sizes[truth] if settings.balanced else np.ones(len(truth))
+    weights = _weights(truth, settings)
     sigmoids = [_platt(held_out[best][:, code], truth == code, weights) for code in range(n_classes)]
     return *best, np.transpose(sigmoids)
 
@@ -176,14 +136,23 @@ def _platt(decisions: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> 
     decisions, positive, weights = decisions[seen], positive[seen], weights[seen]
     targets = np.where(positive, 1 - 1 / (positive.sum() + 2), 1 / ((~positive).sum() + 2))
 
-    def loss(sigmoid: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = sigmoid[0] * decisions + sigmoid[1]
-        errors = weights * (special.expit(logits) - targets)
-        return weights @ (np.logaddexp(0, logits) - targets * logits), np.array([errors @ decisions, errors.sum()])
+    terms = np.column_stack([decisions, np.ones(len(decisions))])
 
-    from scipy.optimize import minimize  # slow to import
+    def loss(sigmoid: np.ndarray) -> float:
+        logits = terms @ sigmoid
+        return float(weights @ (np.logaddexp(0, logits) - targets * logits))
 
-    found = minimize(loss, [1.0, 0.0], jac=True, method="L-BFGS-B", bounds=[(0.01, None), (None, None)])
-    if found.status == 1:  # out of steps; status 2 is a line search that can gain no more on this convex loss
-        raise ConvergenceError("The calibration of the SVM's probabilities did not converge.")
-    return found.x
+    sigmoid = np.array([1.0, 0.0])
+    for _ in range(_NEWTON_STEPS):
+        fitted = special.expit(terms @ sigmoid)
+        gradient = (weights * (fitted - targets)) @ terms
+        curvature = (weights * fitted * (1 - fitted) * terms.T) @ terms + 1e-6 * np.eye(2)  # decisions may all be equal
+        slope = min(np.linalg.solve(curvature, gradient)[0], sigmoid[0] - _LEAST_SLOPE)
+        step = np.array([slope, (gradient[1] - curvature[0, 1] * slope) / curvature[1, 1]])
+        before = loss(sigmoid)
+        while gradient @ step > 1e-9 and loss(sigmoid - step) > before - gradient @ step / 4:
+            step /= 2
+        if gradient @ step <= 1e-9:
+            return sigmoid
+        sigmoid -= step
+    raise ConvergenceError("The calibration of the SVM's probabilities did not converge.")
