@@ -66,24 +66,26 @@ class PhasePortraits:
         draws = np.random.default_rng(seed).random((2, _PAIRS, 1))
         first = (draws[0] * n_cells).astype(int)
         second = (first + 1 + (draws[1] * (n_cells - 1)).astype(int)) % np.maximum(n_cells, 1)
-        self._ends = [np.take_along_axis(expressing_first, end, axis=0) for end in (first, second)]
+        # Genes x pairs of places in a flattened layer.
+        ends = (np.take_along_axis(expressing_first, end, axis=0) for end in (first, second))
+        self._ends = [np.ascontiguousarray((end * len(n_cells) + np.arange(len(n_cells))).T) for end in ends]
         self._ranked = ranked
         self._before = self._centred_distances(layers)
-        self._usable = (n_cells >= 3) & (np.ptp(self._before, axis=0) > 0)
+        self._usable = (n_cells >= 3) & (np.ptp(self._before, axis=1) > 0)
 
     def _centred_distances(self, layers: Sequence[np.ndarray]) -> np.ndarray:
         first, second = self._ends
-        gaps = [np.take_along_axis(layer, first, 0) - np.take_along_axis(layer, second, 0) for layer in layers]
-        distances = np.linalg.norm(np.array(gaps, np.float64), axis=0)
-        distances = pd.DataFrame(distances).rank().to_numpy() if self._ranked else distances
-        return distances - distances.mean(axis=0)
+        flat = (layer.ravel() for layer in layers)
+        distances = np.sqrt(sum(np.square(layer[first] - layer[second], dtype=np.float64) for layer in flat))
+        distances = pd.DataFrame(distances).rank(axis=1).to_numpy() if self._ranked else distances
+        return distances - distances.mean(axis=1, keepdims=True)
 
     def correlation(self, corrected: Sequence[np.ndarray]) -> np.ndarray:
         """Each gene's, with its distances once corrected. NaN for under three cells, or if all distances are equal."""
         old, new = self._before, self._centred_distances(corrected)
-        spreads = np.linalg.norm(old, axis=0) * np.linalg.norm(new, axis=0)
+        spreads = np.sqrt(np.vecdot(old, old) * np.vecdot(new, new))
         # A portrait that the correction flattened has kept nothing.
-        return np.where(self._usable, (old * new).sum(axis=0) / np.maximum(spreads, 1e-30), np.nan)
+        return np.where(self._usable, np.vecdot(old, new) / np.maximum(spreads, 1e-30), np.nan)
 
 
 def confounding(batches: np.ndarray, classes: np.ndarray) -> np.ndarray:

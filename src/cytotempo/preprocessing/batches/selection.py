@@ -1,11 +1,13 @@
 """Score the corrections on a sample of cells, and take the one with the best mean rank."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from ...core.log import progress
+from ...core.parallel import parallel_map
 from ...numerics.blocks import Matrix, as_dense, take_rows
 from ...numerics.neighbors import nearest_neighbors
 from ...numerics.pca import pca
@@ -57,25 +59,27 @@ def choose_correction(
         members = (group & (own == batch) for batch in np.unique(own[group]))
         return [[undo_log(layer[rows][:, portraits]) for layer in layers] for rows in members]
 
-    uncorrected = [
-        [PhasePortraits(one, ranked=ranked, seed=seed) for one in by_batch(before, group)] for group in groups
-    ]
+    def scored_part(layers: Sequence[np.ndarray]) -> list[tuple[np.ndarray, list[list[np.ndarray]]]]:
+        return [(layers[0][:, genes][group], by_batch(layers, group)) for group in groups]
 
-    def score(after: Sequence[np.ndarray]) -> pd.Series:
+    parts, fitted = {"none": scored_part(before)}, {}
+    floor = 0 if before[0].min() >= 0 else -np.inf  # as when the result is stored
+    with progress("Fitting batch corrections", len(names), unit="corrections") as advance:
+        for name in names:  # in turn, since a fit holds every gene
+            fitted[name] = fit_correction(name, logs, batches, seed, order)
+            parts[name] = scored_part([np.maximum(layer, floor) for layer in fitted[name](own, *before)])
+            advance()
+    uncorrected = [parallel_map(partial(PhasePortraits, ranked=ranked, seed=seed), one) for _, one in parts["none"]]
+
+    def score(name: str) -> pd.Series:
         rows = []
-        for group, old in zip(groups, uncorrected, strict=True):
-            mixing = _mixing(after[0][group][:, genes], np.unique(own[group], return_inverse=True)[1], seed)
-            rows.append({**mixing, "phase_correlation": _portraits_kept(old, by_batch(after, group))})
+        for group, old, (expression, new) in zip(groups, uncorrected, parts[name], strict=True):
+            mixing = _mixing(expression, np.unique(own[group], return_inverse=True)[1], seed)
+            rows.append({**mixing, "phase_correlation": _portraits_kept(old, new)})
         return pd.DataFrame(rows).mean()
 
-    scores, fitted = {"none": score(before)}, {}
-    floor = 0 if before[0].min() >= 0 else -np.inf  # as when the result is stored
-    with progress("Comparing batch corrections", len(names), unit="corrections") as advance:
-        for name in names:
-            fitted[name] = fit_correction(name, logs, batches, seed, order)
-            scores[name] = score([np.maximum(layer, floor) for layer in fitted[name](own, *before)])
-            advance()
-    table = pd.DataFrame(scores).T
+    scores = parallel_map(score, parts, "Comparing batch corrections", unit="corrections")
+    table = pd.DataFrame(scores, list(parts))
     costs = table.loc[list(names), ["kbet", "lisi", "phase_correlation"]] * [1, -1, -1]
     balance = -(costs["kbet"] + costs["phase_correlation"].fillna(0))
     costs = costs[(balance >= balance.max() - slack) & _gains(table, min_gain)[list(names)]]
