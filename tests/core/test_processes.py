@@ -37,8 +37,8 @@ def after_a_copy_began(task):
 
 
 def test_values_come_in_order_however_many(as_command):
-    with started([partial(pow, number, 2) for number in range(300)]) as shared:
-        assert shared.finish("Working", "tasks") == [number**2 for number in range(300)]
+    with started([partial(pow, number, 2) for number in range(2100)]) as shared:
+        assert shared.finish("Working", "tasks") == [number**2 for number in range(2100)]
     assert after_a_copy_began(os.getpid) != os.getpid()
 
 

@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,7 +18,7 @@ from .parallel import n_threads
 Value = TypeVar("Value")
 
 _MOST_COPIES = 3  # each takes memory, and the longest task leaves more of them nothing to gain
-_MOST_QUEUED = 256  # a task's number is one byte
+_MOST_QUEUED = 2048  # numbers of two bytes, which fill the smallest pipe
 
 
 class SharedTasks(Generic[Value]):
@@ -28,15 +29,16 @@ class SharedTasks(Generic[Value]):
         self._answers: list[BinaryIO] = []
         self._queue, end = self._pipe()
         with end:
-            end.write(bytes(range(min(len(tasks), _MOST_QUEUED))))
+            end.write(b"".join(number.to_bytes(2) for number in range(min(len(tasks), _MOST_QUEUED))))
 
     def _pipe(self) -> tuple[BinaryIO, BinaryIO]:
         reading, writing = os.pipe()
         return self._stack.enter_context(os.fdopen(reading, "rb", buffering=0)), os.fdopen(writing, "wb")
 
     def _take(self) -> Iterator[tuple[int, Value]]:
-        while taken := self._queue.read(1):
-            yield taken[0], self._tasks[taken[0]]()
+        while taken := self._queue.read(2):
+            number = int.from_bytes(taken)
+            yield number, self._tasks[number]()
 
     def fork(self) -> None:
         answers, end = self._pipe()
@@ -61,11 +63,12 @@ class SharedTasks(Generic[Value]):
 
     def finish(self, description: str, unit: str) -> list[Value]:
         """Join in the work, and return the values in order."""
-        values = {}
+        values: dict[int, Value] = {}
         with progress(description, len(self._tasks), unit) as advance:
             for number, value in self._take():
+                for _ in range(max(values, default=-1), number):  # the copies have taken those in between
+                    advance()
                 values[number] = value
-                advance()
             for answers in self._answers:
                 with suppress(EOFError, pickle.UnpicklingError):
                     values |= pickle.loads(answers.readall())  # type: ignore[attr-defined]
@@ -82,9 +85,10 @@ def _end(process: int) -> None:
 def started(tasks: Sequence[Callable[[], Value]]) -> Iterator[SharedTasks[Value]]:
     """Begin the tasks on the other cores while the block goes on.
 
-    Only a command on Linux forks: that is not safe on other systems, nor in a user's own Python session.
+    Only a command on Linux forks: that is not safe on other systems, nor in a user's own Python session, nor
+    among threads that are at work.
     """
-    may_fork = owns_process.get() and sys.platform == "linux"
+    may_fork = owns_process.get() and sys.platform == "linux" and threading.current_thread() is threading.main_thread()
     with ExitStack() as stack:
         shared = SharedTasks(tasks, stack)
         with suppress(OSError):  # no memory or no process to spare

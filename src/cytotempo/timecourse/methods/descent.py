@@ -1,11 +1,12 @@
 """The default method: each state gets the parent that the evidence makes more likely than not, or none."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from ...core.log import caution, decide
-from ...core.parallel import imap
+from ...core.processes import started
 from ...design.resamples import Bootstrap
 from ..centroids import NodeSums
 from ..confidence import confidence, rests_on_root
@@ -117,7 +118,9 @@ def _resample(course: Course, episodes: Episodes, stays: np.ndarray, resamples: 
         edges = (confidence(evidence, root) >= LIKELY) & np.outer(drawn, drawn)
         return edges, _gaps(evidence.nodes, stays).argmin(axis=1) == stays[:, 0]
 
-    edges, steady = zip(*imap(draw_again, range(resamples), "Resampling", unit="resamples"), strict=True)
+    # The tables are so small that threads would only wait for each other.
+    with started([partial(draw_again, draw) for draw in range(resamples)]) as draws:
+        edges, steady = zip(*draws.finish("Resampling", "resamples"), strict=True)
     return np.mean(edges, axis=0), np.mean(steady, axis=0)
 
 
