@@ -16,8 +16,9 @@ from ..numerics.blocks import Block, as_dense
 N_CANDIDATES = 50  # genes tried at each split
 CELLS_PER_TREE = 250
 MAX_LEAF = 20  # nodes of this many cells are not split
-# Nor are nodes with this share of the root's error. On the pancreas they take a quarter of the time, and gain 1%.
-_NEGLIGIBLE_ERROR = 0.01
+# A node with less than this share of the root's error is split only by a chance in proportion to its error, and its
+# gain then counts that much more. On the pancreas, this saves almost half of the time and adds no noise that shows.
+_SMALL_ERROR = 0.15
 
 _BINS = 64
 _LANES = 56  # N_CANDIDATES, rounded up to whole vector registers
@@ -115,7 +116,7 @@ def _grow(
     n_candidates = min(N_CANDIDATES, n_genes)
     falls = np.zeros(n_genes)
     tried, gains = np.zeros((len(samples), n_candidates), np.int64), np.zeros((len(samples), n_candidates))
-    negligible = 0.0
+    small = least = 0.0
     dealt = np.zeros(len(decks), np.int64)
     offsets = np.zeros(_LANES, np.uint64)
     histogram = np.zeros(_BINS * _LANES, np.int32)
@@ -134,8 +135,9 @@ def _grow(
                 squares += (entries[i] >> 8) ** 2
             error = squares - total**2 / (last - first)
             if depth == 0:
-                negligible = error * _NEGLIGIBLE_ERROR
-            if last - first <= MAX_LEAF or error <= negligible:
+                small = error * _SMALL_ERROR
+                least = small * _draw(state) / 2**31
+            if last - first <= MAX_LEAF or error <= least:
                 continue
 
             deck = decks[depth]
@@ -143,9 +145,8 @@ def _grow(
             top = dealt[depth] if dealt[depth] + n_hands * n_candidates <= n_genes else 0
             dealt[depth] = top + n_candidates
             for lane in range(n_candidates):
-                state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
                 here = top + lane
-                other = here + (np.int64(state[0] >> np.uint64(33)) * (n_genes - here) >> 31)
+                other = here + (_draw(state) * (n_genes - here) >> 31)
                 deck[here], deck[other] = deck[other], deck[here]
                 offsets[lane] = np.int64(deck[here]) * n_cells
 
@@ -165,7 +166,7 @@ def _grow(
                 continue
             gene = deck[top + winner]
             if depth:
-                falls[gene] += gain
+                falls[gene] += gain * max(1, small / error)
             else:
                 for lane in range(n_candidates):
                     tried[tree, lane], gains[tree, lane] = deck[top + lane], best[_BINS * _LANES + lane] * size
@@ -179,6 +180,13 @@ def _grow(
             stack[n_open, 2] = stack[n_open + 1, 2] = min(depth + 1, len(decks) - 1)
             n_open += 2
     return falls, tried, gains
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _draw(state: np.ndarray) -> np.int64:
+    """31 random bits, from Knuth's linear congruential generator."""
+    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return np.int64(state[0] >> np.uint64(33))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
