@@ -12,7 +12,7 @@ from ..access.views import matrix_scale
 from ..core.errors import InputError, listing
 from ..core.log import caution, decide
 from ..numerics import storage
-from ..numerics.blocks import Matrix, map_blocks, select
+from ..numerics.blocks import Block, Matrix, map_blocks, select
 from ._columns import add_columns
 from ._counts import COUNT_LAYERS, layer_names
 from ._genes import align_genes
@@ -45,7 +45,7 @@ def stack_samples(samples: Mapping[str, AnnData], sheet: pd.DataFrame) -> tuple[
         for name, adata in samples.items():
             matrix = adata.X if layer == "X" else adata.layers.pop(layer) if release else adata.layers[layer]
             matrix = select(matrix, columns=positions[name])
-            for block in map_blocks(lambda block: sparse.csr_matrix(block).sorted_indices(), matrix, remote=False):
+            for block in map_blocks(_sorted, matrix, remote=False):
                 collector.append(block)
         return collector.matrix()
 
@@ -55,6 +55,11 @@ def stack_samples(samples: Mapping[str, AnnData], sheet: pd.DataFrame) -> tuple[
         caution(f"A sample sheet keeps only the counts that every sample has, so these were left out: {listing(left)}.")
     layers = {name: stack(name, release=name != main) for name in names}
     return AnnData(stack(main, release=True), obs=cells, var=genes, obsm=tables, layers=layers), dropped
+
+
+def _sorted(block: Block) -> sparse.csr_matrix:
+    rows = sparse.csr_matrix(block)
+    return rows if rows.has_sorted_indices else rows.sorted_indices()
 
 
 def _stack_cells(tables: list[pd.DataFrame]) -> pd.DataFrame:

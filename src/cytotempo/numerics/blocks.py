@@ -177,11 +177,11 @@ def take_rows(matrix: Matrix, index: np.ndarray) -> Block:
         return _evaluate(matrix.function(*(take_rows(source, index) for source in matrix.sources)))
     if len(index) == 0:
         return _evaluate(matrix[0:0])
-    # On disk, reading a run of rows and dropping some beats a seek for each row.
+    # On disk, reading a run of rows and dropping some beats a seek for each row, unless they lie far apart.
     order = np.argsort(index, kind="stable")
     ascending = index[order]
     step = row_slices(*matrix.shape)[0].stop
-    runs = np.split(ascending, np.flatnonzero(np.diff(ascending // step)) + 1)
+    runs = np.split(ascending, np.flatnonzero(np.diff(ascending // step) | (np.diff(ascending) > step // 4)) + 1)
     rows = _stack([_evaluate(_cut(matrix, slice(int(run[0]), int(run[-1]) + 1)))[run - run[0]] for run in runs])
     return rows if np.array_equal(ascending, index) else rows[np.argsort(order)]
 

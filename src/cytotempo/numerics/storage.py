@@ -66,21 +66,49 @@ class DiskWriter:
         return sparse_dataset(self._element) if isinstance(self._element, h5py.Group) else self._element
 
 
-class _MemoryWriter:
-    def __init__(self, shape: tuple[int, int], first: Block) -> None:
-        self._blocks: list[Block] = []
-        self._dense = None if sparse.issparse(first) else np.empty(shape, first.dtype)
-        self._filled = 0
+class _DenseWriter:
+    def __init__(self, shape: tuple[int, int], first: np.ndarray) -> None:
+        self._values, self._filled = np.empty(shape, first.dtype), 0
 
-    def append(self, block: Block) -> None:
+    def append(self, block: np.ndarray) -> None:
         start, self._filled = self._filled, self._filled + block.shape[0]
-        if self._dense is None:
-            self._blocks.append(block)
-        else:
-            self._dense[start : self._filled] = block
+        self._values[start : self._filled] = block
 
     def matrix(self) -> Matrix:
-        return sparse.vstack(self._blocks, format="csr") if self._dense is None else self._dense
+        return self._values
+
+
+class _SparseWriter:
+    """Fills one pair of arrays, since stacking the blocks would hold the matrix twice. Unused room costs no memory."""
+
+    def __init__(self, shape: tuple[int, int], first: sparse.csr_matrix) -> None:
+        self._shape, self._filled = shape, 0
+        self._data, self._indices = np.empty(0, first.dtype), np.empty(0, np.int32)
+        self._indptr = np.zeros(shape[0] + 1, np.int64)
+
+    def append(self, block: sparse.csr_matrix) -> None:
+        start, self._filled = self._filled, self._filled + block.shape[0]
+        first = int(self._indptr[start])
+        last = first + block.nnz
+        if last > len(self._data):
+            room = min(last * self._shape[0] // self._filled * 3 // 2, last + MAX_BYTES_IN_MEMORY // 4)
+            self._data, self._indices = (_with_room(part[:first], max(room, 2 * first)) for part in self._parts())
+        self._data[first:last], self._indices[first:last] = block.data[: block.nnz], block.indices[: block.nnz]
+        self._indptr[start : self._filled + 1] = block.indptr.astype(np.int64) + first
+
+    def _parts(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._data, self._indices
+
+    def matrix(self) -> Matrix:
+        for part in self._parts():
+            part.resize(self._indptr[-1], refcheck=False)
+        return sparse.csr_matrix((self._data, self._indices, self._indptr), self._shape)
+
+
+def _with_room(values: np.ndarray, room: int) -> np.ndarray:
+    larger = np.empty(room, values.dtype)
+    larger[: len(values)] = values
+    return larger
 
 
 class Collector:
@@ -93,7 +121,7 @@ class Collector:
     def append(self, block: Block) -> None:
         if self._writer is None:
             if fits_in_memory(self._shape[0], estimated_bytes(self._shape[0], block)):
-                self._writer = _MemoryWriter(self._shape, block)
+                self._writer = (_SparseWriter if sparse.issparse(block) else _DenseWriter)(self._shape, block)
             else:
                 self._writer = DiskWriter(scratch_file(), "matrix", self._shape, block)
         self._writer.append(block)

@@ -136,13 +136,19 @@ def divided(matrix: Matrix, size_factors: np.ndarray) -> Derived:
     return Derived(divide_rows, (matrix, np.asarray(size_factors, np.float32)), matrix.shape[1])
 
 
+def take_log(values: np.ndarray) -> np.ndarray:
+    """log(1 + value). NumPy vectorises log on more processors than log1p, whose extra digits lie below 1e-7."""
+    shifted = values + np.float32(1)
+    return np.log(shifted, out=shifted)
+
+
 def logged(matrix: Matrix) -> Derived:
-    return Derived(partial(map_values, np.log1p), (matrix,), matrix.shape[1])
+    return Derived(partial(map_values, take_log), (matrix,), matrix.shape[1])
 
 
 def log_normalise(counts: Block, size_factors: np.ndarray) -> Block:
     """The rows of ``logged(divided(...))``, from rows of counts."""
-    return map_values(np.log1p, divide_rows(counts, size_factors.astype(np.float32)))
+    return map_values(take_log, divide_rows(counts, size_factors.astype(np.float32)))
 
 
 def z_scores(matrix: Matrix, limit: float = np.inf, ddof: int = 1) -> Derived:

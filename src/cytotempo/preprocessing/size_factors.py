@@ -115,9 +115,10 @@ def window_medians(running: np.ndarray, sizes: np.ndarray, n_windows: int) -> np
                 sums[gene] = last[gene] - first[gene]
             low, high, n_low, n_high, guess = 0, 2**31 - 1, 0, width, guesses[number]
             for attempt in range(128):  # at least every other one halves the range
-                limit, n_under = np.int32(guess), np.int32(0)
+                limit, count = np.int32(guess), np.int32(0)  # 32 bits, so that a vector holds eight
                 for gene in range(width):
-                    n_under = np.int32(n_under + (bits[gene] < limit))
+                    count = np.int32(count + (bits[gene] < limit))
+                n_under = int(count)
                 if n_under <= middle:
                     low, n_low = guess, n_under
                 else:
@@ -136,7 +137,7 @@ def window_medians(running: np.ndarray, sizes: np.ndarray, n_windows: int) -> np
                 under = max(under, bits[gene] if bits[gene] < limit else np.int32(0))
                 over = min(over, np.int32(2**31 - 1) if bits[gene] < limit else bits[gene])
             pair_bits[0], pair_bits[1] = under if n_low == middle and width % 2 == 0 else over, over
-            medians[number, start], guesses[number] = (pair[0] + pair[1]) / 2, max(over, 1)
+            medians[number, start], guesses[number] = (pair[0] + pair[1]) / 2, max(int(over), 1)
     return medians
 
 
