@@ -7,6 +7,7 @@ import cytotempo as ct
 from cytotempo.core.errors import InputError, NotApplicableError
 from cytotempo.fates.cycle import cycle_genes
 from cytotempo.fates.progress import Progress
+from cytotempo.fates.result import starting_states
 from cytotempo.fates.walk import fate_weights
 from cytotempo.numerics.absorption import absorb
 
@@ -213,3 +214,9 @@ def test_another_tools_velocity_gives_a_direction_only_if_the_counts_bear_it_out
     data.layers["velocity"] = -data.layers["velocity"]
     with pytest.raises(NotApplicableError, match="cannot tell which way"):
         ct.tl.fates(data, state="state", resamples=5)
+
+
+def test_a_state_of_unknown_origin_is_not_called_a_start():
+    roles = {"stem": "initial", "red": "terminal", "stray": "initial and terminal"}
+    states = pd.DataFrame({"state": list(roles), "role": list(roles.values())})
+    assert list(starting_states(states)) == ["stem"] and list(starting_states(states[1:])) == ["stray"]

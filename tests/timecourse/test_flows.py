@@ -69,6 +69,21 @@ def test_arms_that_differ_only_as_their_donors_do_show_no_difference():
     assert sum(len(run(two_arms(0, seed), label="group").differing_flows) > 0 for seed in range(8)) <= 1
 
 
+def test_one_cell_in_each_donor_of_an_arm_is_no_difference_between_arms():
+    adata = clouds(FORK, {"A": [300, 0], "B": [0, 297], "C": [0, 3]})
+    donor = np.arange(adata.n_obs) % 6
+    donor[adata.obs["state"] == "C"] = 0, 1, 2
+    adata.obs["donor"], adata.obs["group"] = donor.astype(str), np.where(donor < 3, "drug", "control")
+    graph = run(adata, label="group", donor="donor")
+    assert graph.arm_flows["p"].notna().sum() == 2 and graph.differing_flows.empty
+
+
+def test_siblings_that_arise_together_are_said_to_have_no_order():
+    together, apart = ({"A": [100, 50, 0], "B": [0, 50, 50], "C": [0, n, 50]} for n in (50, 0))
+    assert "may arise through another" in run(clouds(FORK, together)).summary()
+    assert "may arise through another" not in run(clouds(FORK, apart)).summary()
+
+
 def test_one_donor_in_each_arm_gives_shares_and_no_test():
     table = run(two_arms(0.45, 0, n_donors=1), label="group").arm_flows
     assert len(table) == 2 and table["p"].isna().all()

@@ -52,14 +52,18 @@ class Effects(NamedTuple):
         return special.stdtrit(distinct, 0.975)[places] * self.error
 
 
-def compare_donors(contrast: Contrast, values: np.ndarray, variances: np.ndarray | None = None) -> pd.DataFrame:
+def compare_donors(
+    contrast: Contrast, values: np.ndarray, variances: np.ndarray | None = None, least: np.ndarray | None = None
+) -> pd.DataFrame:
     """Test each column of `values`, which has a row for each row of the table of replicates, and NaN for no value.
 
-    `variances` are those of the values up to a factor, and broadcast against them. The result has a row for each
-    column: ``effect, low, high, p, fdr``, and in ``note`` the reason where there is no p-value.
+    `variances` are those of the values up to a factor, and `least` those that they are known to have. Both broadcast
+    against the values. The result has a row for each column: ``effect, low, high, p, fdr``, and in ``note`` the reason
+    where there is no p-value.
     """
-    if variances is not None:
-        variances = np.broadcast_to(variances, values.shape)[contrast.rows]
+    variances, least = (
+        None if given is None else np.broadcast_to(given, values.shape)[contrast.rows] for given in (variances, least)
+    )
     values = np.asarray(values, float)[contrast.rows]
     known = np.isfinite(values) if variances is None else np.isfinite(values) & np.isfinite(variances)
     columns, notes = np.full((4, values.shape[1]), np.nan), np.full(values.shape[1], "", object)
@@ -67,7 +71,7 @@ def compare_donors(contrast: Contrast, values: np.ndarray, variances: np.ndarray
     for number, rows in enumerate(patterns.T):
         features = np.flatnonzero(pattern_of.ravel() == number)
         model, part = donor_model(contrast.among(rows)), np.ix_(rows, features)
-        found = estimate(model, values[part], None if variances is None else variances[part])
+        found = estimate(model, values[part], *(None if given is None else given[part] for given in (variances, least)))
         columns[:, features] = found.effect, found.effect - found.margin, found.effect + found.margin, found.p
         notes[features] = model.reason
     table = pd.DataFrame(columns.T, columns=["effect", "low", "high", "p"])

@@ -48,7 +48,9 @@ def compare_arms(course: Course, arms: Mapping[str, np.ndarray], found: Replicat
             continue
         values = np.full((len(sizes), len(a)), np.nan)
         values[contrast.rows] = np.arcsin(np.sqrt(np.minimum(observed[:, a, b], 1)))  # evens out the variance
-        tested = compare_donors(contrast, values, 1 / sizes[:, None] + 1 / _DONOR_CELLS)
+        # A rare flow can have one cell in each donor of an arm and none in the others, which agree only by chance.
+        counting = 1 / (4 * sizes[:, None])
+        tested = compare_donors(contrast, values, 1 / sizes[:, None] + 1 / _DONOR_CELLS, counting)
         names = np.array(course.states, object)
         ends = course.times[earlier], names[a], course.times[later], names[b]
         columns = *sides, *ends, means[0][a, b], means[1][a, b], tested["p"], np.nan, tested["note"]

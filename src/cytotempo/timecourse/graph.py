@@ -10,6 +10,7 @@ from ..core.result import Result
 from ..trajectory.edges import edge_list
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_FLOWS_TOLD = 3
 _LISTED, FDR = 30, 0.05
 _RIVAL = 0.1  # a runner-up with less is not worth naming
 LIKELY = 0.5  # the confidence from which a candidate is an edge of the graph
@@ -181,10 +182,17 @@ class StateGraph(Result):
         n_tested = self.arm_flows["p"].notna().sum()
         if not n_tested:
             return " ".join(["The flows of the arms could not be tested.", *self.arm_flows["note"][:1]])
-        return (
-            f"Of {n_tested} flows that were tested across donors, {len(self.differing_flows) or 'none'} differ between "
-            f"the arms at a false discovery rate of {FDR:.0%}."
+        differing = _filled(self.differing_flows)
+        counted = (
+            f"Of {n_tested} flows that were tested across donors, {len(differing) or 'none'} "
+            f"differ{'s' * (len(differing) == 1)} between the arms at a false discovery rate of {FDR:.0%}."
         )
+        clearest = [
+            f"At {flow['to_time']}, {flow['from']} -> {flow['to']} is {flow['share']:.1%} of the cells in "
+            f"{flow['arm']}, against {flow['reference_share']:.1%} in {flow['reference']}."
+            for flow in differing[:_FLOWS_TOLD]
+        ]
+        return " ".join([counted, *clearest])
 
     def edges_in_words(self) -> list[str]:
         """A line for each edge, with how far it can be trusted."""
@@ -212,11 +220,23 @@ class StateGraph(Result):
             lines.append(f"Left out, as {LEFTOVERS}: {_some(mixed)}.")
         return lines + [NOT_SHOWN_UNRELATED] * (len(roots) > 1)
 
+    def unordered_in_words(self) -> list[str]:
+        """A sentence about the siblings that arise between the same two times."""
+        if self.candidates is None or self.edges.empty:
+            return []
+        together = self.edges["to"][self.edges.duplicated(["from", "to_time"], keep=False)]
+        if together.empty:
+            return []
+        return [
+            "The times cannot order states that first appear together, so one of these may arise through another: "
+            f"{_some(list(together))}."
+        ]
+
     def _described(self) -> list[str]:
         lines = [f"  {line}" for line in self.edges_in_words()[:_LISTED]]
         if len(self.edges) > _LISTED:
             lines.append(f"  and {len(self.edges) - _LISTED} more")
-        lines += self.roots_in_words()
+        lines += self.roots_in_words() + self.unordered_in_words()
         if len(self.possible):
             edges = [f"{edge['from']} -> {edge['to']} ({edge['confidence']:.2f})" for edge in _filled(self.possible)]
             lines.append(f"Possible, but less likely than not: {_some(edges)}.")

@@ -16,7 +16,7 @@ from ..access.times import keeping_time, study_arms
 from ..access.views import describe, expression_layers, is_prepared, stored, stored_scale
 from ..core.columns import label_text, labels
 from ..core.errors import InputError, listing, not_found
-from ..core.log import decide
+from ..core.log import caution, decide
 from ..core.muting import muted
 from ..core.parameters import resolve
 from ..design.columns import read_column
@@ -126,6 +126,11 @@ def read_course(adata: AnnData, options: CourseOptions, settings: Settings, seed
     line, states = timeline(design, options.order), list(state_labels.categories)
     design, arms = study_arms(adata, design, line, options.reference, options.pool, rows)
     adata = keeping_time(adata, line, rows)
+    if any(layout in (options.embedding or "").lower() for layout in ("umap", "tsne")):
+        caution(
+            f"The embedding {options.embedding!r} is made for pictures, and distorts the distances that are the "
+            "evidence for a transition. The confidences do not hold on it. Leave out --embedding."
+        )
     known = None if options.lineage is None else _lineage(options.lineage, states)
     values, is_logged, total = _expression(adata, rows)
     embedding, growth = cell_embedding(adata, options.embedding, seed)[rows], _growth(adata, options.growth)

@@ -66,6 +66,7 @@ def _with_rival(graph: StateGraph, parent: str, child: str, trust: float) -> str
 def _details(graph: StateGraph) -> Iterator[str]:
     edges = graph.edges
     yield from graph.roots_in_words() if len(edges) else [NOT_SHOWN_UNRELATED]
+    yield from graph.unordered_in_words()
     for title, table in (
         ("In doubt", edges.drop(_sure(graph).index)),
         ("Possible, but less likely than not", graph.possible),
