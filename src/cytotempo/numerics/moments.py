@@ -7,6 +7,7 @@ from scipy import sparse
 
 from .blocks import Block, Matrix, as_dense, row_slices, stack_blocks, sum_blocks
 from .kernels import kernel
+from .products import sparse_times
 
 _SPARSE_SHARE = 0.15  # of non-zero entries in a column, below which skipping its zeros beats BLAS
 _WORTH_SPLITTING = 2**32  # cells x columns²; BLAS does fewer in less time than the compiled loop takes to load
@@ -52,7 +53,9 @@ def _gram_block(rare: np.ndarray, common: np.ndarray, shift: np.ndarray, block: 
     # By columns: where each entry is stored, and in which row.
     places = sparse.csr_matrix((np.arange(rows.nnz, dtype=np.uint32), rows.indices, rows.indptr), rows.shape).tocsc()
     indices = (array.astype(np.uint32) for array in (rows.indices, rows.indptr, places.indptr, places.indices))
-    _rare_products(rows.data, *indices, places.data, dense, gram)
+    _rare_products(rows.data, *indices, places.data, gram)
+    columns = sparse.csr_matrix((rows.data[places.data], places.indices, places.indptr), rows.shape[::-1])
+    gram[:n_rare, n_rare:] = sparse_times(columns, dense)
     return gram
 
 
@@ -64,19 +67,15 @@ def _rare_products(
     bounds: np.ndarray,
     rows: np.ndarray,
     places: np.ndarray,
-    dense: np.ndarray,
     gram: np.ndarray,
 ) -> None:
     """One rare column's row of the result at a time, which stays in the cache while products are added to it."""
-    n_rare = len(bounds) - 1
-    for column in range(n_rare):
-        with_rare, with_common = gram[column, :n_rare], gram[column, n_rare:]
+    for column in range(len(bounds) - 1):
+        products = gram[column]
         for entry in range(bounds[column], bounds[column + 1]):
-            value, cell = values[places[entry]], dense[rows[entry]]
+            value = values[places[entry]]
             for other in range(np.uint64(places[entry]), np.uint64(row_bounds[rows[entry] + 1])):
-                with_rare[columns[other]] += value * values[other]
-            for other in range(len(cell)):
-                with_common[other] += value * cell[other]
+                products[columns[other]] += value * values[other]
 
 
 def centred_gram(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from scipy import sparse
 from .blocks import Block, Derived, Matrix, load, select, stack_blocks, sum_blocks
 from .eigen import block_eigenpairs, gram_eigenpairs
 from .moments import centred_gram, column_moments
+from .products import sparse_times
 from .sampling import content_order, random_cells
 
 MAX_GRAM_WIDTH = 4608  # beyond this the Gram matrix costs more than iterating over the data
@@ -70,7 +71,7 @@ def sampled_pca(matrix: Matrix, n_components: int, seed: int = 0) -> PCA:
 
 
 def _project(directions: np.ndarray, mean: np.ndarray, offset: np.ndarray, block: Block) -> np.ndarray:
-    return block @ directions - offset if sparse.issparse(block) else (block - mean) @ directions
+    return sparse_times(block, directions) - offset if sparse.issparse(block) else (block - mean) @ directions
 
 
 def _projector(directions: np.ndarray, mean: np.ndarray) -> partial[np.ndarray]:
