@@ -103,6 +103,7 @@ def run(
     preparation: Mapping[str, Any] | None = None,
     dataset: str = "data",
     checkpoints: str | PathLike[str] | None = None,
+    keep_input: bool = True,
     protocol: str = "default",
     seed: int = 0,
     jobs: int | None = None,
@@ -111,7 +112,7 @@ def run(
     """Prepare the data, and run every analysis that its layers and the named columns allow.
 
     The options are checked first. An analysis that then turns out not to apply, or that fails, is left out with a
-    warning, and the others go on. `adata` is not changed.
+    warning, and the others go on. By default, `adata` is not changed.
 
     Parameters
     ----------
@@ -147,6 +148,8 @@ def run(
         The data's name in tables and in the report.
     checkpoints
         A folder for finished steps, from which the same call resumes.
+    keep_input
+        If false, `adata` loses its X and layers, so that raw and prepared counts are not both held to the end.
 
     Returns
     -------
@@ -161,7 +164,7 @@ def run(
         summary = design(adata, label=label, donor=donor, batch=batch, time=time, order=order)
         logger.info(summary.for_log())
         chosen = _choose(adata, options, errors)
-        data = _prepare(adata, chosen, options, preparation or {})
+        data = _prepare(adata, chosen, options, preparation or {}, keep_input)
         request_genes(data, genes)
         results = _analyse(data, chosen, options, errors)
         left_out = {name: _reason(name, error) for name, error in errors.items()}
@@ -209,17 +212,25 @@ def _choose(adata: AnnData, options: Options, errors: dict[str, Exception]) -> l
     return chosen
 
 
-def _prepare(adata: AnnData, chosen: list[Analysis], options: Options, parameters: Mapping[str, Any]) -> AnnData:
+def _prepare(
+    adata: AnnData, chosen: list[Analysis], options: Options, parameters: Mapping[str, Any], keep_input: bool
+) -> AnnData:
     protect = [column for column in (options.by, options.state, options.time) if column is not None]
     preparing = prepare if parameters else ensure_prepared
     steps = [partial(preparing, **options.given("batch", "label"), protect=protect, **parameters)]
     steps += [step for analysis in chosen for step in analysis.steps(adata, options)]
-    data = resume(shallow_copy(adata), steps, options.checkpoints)
+    data = resume(shallow_copy(adata) if keep_input else _taken_from(adata), steps, options.checkpoints)
     store_design(
         data, study_design(data, label=options.label, donor=options.donor, batch=options.batch, time=options.time)
     )
     store_layout(data, options.embedding, options.seed)
     return data
+
+
+def _taken_from(adata: AnnData) -> AnnData:
+    taken = shallow_copy(adata)
+    adata.X, adata.layers = None, {}
+    return taken
 
 
 def _analyse(data: AnnData, chosen: list[Analysis], options: Options, errors: dict[str, Exception]) -> dict[str, Any]:

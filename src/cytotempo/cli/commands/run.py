@@ -55,7 +55,9 @@ def run(
         if reading.annotation is None:  # it may drop cells
             refuse_by_shape(source, comparing.methods, comparing.sketch)
         adata = folder.read(source, **vars(reading))
-        study = ct.tl.run(adata, **options, preparation=preparation, dataset=name, checkpoints=folder.checkpoints)
+        study = ct.tl.run(
+            adata, **options, preparation=preparation, dataset=name, checkpoints=folder.checkpoints, keep_input=False
+        )
         folder.results.append(study)
     if study.failed:
         raise Exit(1)
