@@ -17,8 +17,9 @@ from .moments import group_sums
 
 EXACT_UP_TO = 20_000  # a choice: up to here, the exact search takes only seconds
 TARGET_RECALL = 0.975  # of the true neighbours; docs/performance.md has the recall that results
-_TILE = (256, 1024)  # queries x points: the products stay in cache
+_TILE = (256, 6144)  # queries x points: the products stay in cache
 SPARE = 4  # extra candidates, so that float32 round-off cannot push out a true neighbour
+_WORTH_BOUNDING = 8  # neighbours; a smaller heap is kept at little cost
 _RECALL_SAMPLE = 1000  # queries; they tell the recall to about half a percentage point
 
 
@@ -81,8 +82,23 @@ def _scan(probes: np.ndarray, targets: np.ndarray, visits: Iterable[tuple[np.nda
             for first in range(start, stop, _TILE[1]):
                 tile_targets = targets[first : min(first + _TILE[1], stop)]
                 tile = buffer[: len(tile_rows) * len(tile_targets)].reshape(len(tile_rows), -1)
-                keep_smallest(np.matmul(tile_probes, tile_targets.T, out=tile), tile_rows, first, scores, best)
+                np.matmul(tile_probes, tile_targets.T, out=tile)
+                if (
+                    k >= _WORTH_BOUNDING
+                    and tile.shape[1] >= 16 * k
+                    and np.isinf(scores[tile_rows[0], 0])
+                    and np.isinf(scores[tile_rows]).all()
+                ):
+                    scores[tile_rows] = _bound(tile, k)
+                keep_smallest(tile, tile_rows, first, scores, best)
     return best
+
+
+def _bound(tile: np.ndarray, k: int) -> np.ndarray:
+    """For each row, a value just above its `k` smallest or a few more. Heaps that start from it take few others in."""
+    n_lanes = 8 * k
+    lanes = tile[:, : tile.shape[1] // n_lanes * n_lanes].reshape(len(tile), -1, n_lanes).min(axis=1)
+    return np.nextafter(np.partition(lanes, k - 1, axis=1)[:, [k - 1]], np.float32(np.inf))
 
 
 @kernel()
