@@ -14,7 +14,7 @@ from typing import Any
 import typer
 
 from ..core.errors import ConvergenceError, CytotempoWarning, InputError
-from ..core.imports import without
+from ..core.imports import kept_for_good, without
 from ..core.interrupts import stopping_on_signals
 from ..core.log import logger, progress_display, recording
 from .options import Common
@@ -31,7 +31,8 @@ class _ToStandardError(logging.Handler):
 def session(common: Common) -> Iterator[None]:
     try:
         with stopping_on_signals(), ExitStack() as stack:
-            with without("dask"):  # no command holds a Dask array, and anndata's support for them takes 0.3 s to load
+            # No command holds a Dask array, and anndata's support for them takes 0.3 s to load.
+            with without("dask"), kept_for_good():
                 import anndata  # noqa: F401
             from ..core.parallel import runtime
             from ..core.parameters import check_protocol

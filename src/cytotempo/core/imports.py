@@ -1,5 +1,6 @@
 """Spare a command the imports that libraries make for features which it never uses."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,3 +21,17 @@ def without(package: str) -> Iterator[None]:
         yield
     finally:
         del sys.modules[package]
+
+
+@contextmanager
+def kept_for_good() -> Iterator[None]:
+    """For a command's first imports: the collector never searches what exists at the end of the block."""
+    if not owns_process.get():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

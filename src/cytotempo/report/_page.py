@@ -106,20 +106,22 @@ def render(
 ) -> dict[str, str]:
     """The page and its figures, by file name. `left_out` says why an analysis is missing."""
     chapters, sections = evidence.chapters, evidence.sections
-    drawn = zip(evidence.names, evidence.drawing.finish("Drawing", "figures"), strict=True)
-    figures = {name: svg for name, svg in drawn if svg is not None}
-    for part in sections:
-        part.blocks = [block for block in part.blocks if not isinstance(block, Picture) or block.name in figures]
     paragraph, papers = methods_text(results, versions)
     taken = Bullets(list(decisions), "Every choice that cytotempo made for you", folded=True)
     sections.append(Section("Methods", Text(paragraph), Bullets(papers, "References", numbered=True), taken))
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     answered = [one for one in chapters if one.name in main or one.notable(results[one.name])]
-    page = templates.get_template("page.html").render(
+    answers = [answer for one in answered for answer in one.answers(results[one.name])]
+    template = templates.get_template("page.html")
+    drawn = zip(evidence.names, evidence.drawing.finish("Drawing", "figures"), strict=True)
+    figures = {name: svg for name, svg in drawn if svg is not None}
+    for part in sections:
+        part.blocks = [block for block in part.blocks if not isinstance(block, Picture) or block.name in figures]
+    page = template.render(
         title=title,
         has_explorer=has_explorer,
         version=versions["cytotempo"],
-        answers=[answer for one in answered for answer in one.answers(results[one.name])],
+        answers=answers,
         left_out=left_out,
         concerns=concerns,
         warnings=[text for text in decisions if isinstance(text, Caveat) and text not in left_out],
