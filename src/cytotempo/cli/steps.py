@@ -42,7 +42,11 @@ def written(output: Path, adata: Any) -> str:
 
 
 def dataset_name(source: Path) -> str:
-    return Path(source.resolve().name.removesuffix(".gz")).stem
+    """The file's name. The cells of a result folder take the folder's, since all such files are named alike."""
+    source = source.resolve()
+    if source.name == "cells.h5ad" and source.with_name("run.json").exists():
+        return source.parent.name
+    return Path(source.name.removesuffix(".gz")).stem
 
 
 def show_design(adata: Any, **columns: Any) -> Any:
