@@ -16,9 +16,9 @@ from scipy.spatial.distance import cdist, pdist
 
 import cytotempo as ct
 from cytotempo.core.parallel import runtime
-from cytotempo.fates.cycle import cycle_genes
 from cytotempo.numerics.pca import pca, project
 from cytotempo.numerics.transport import couple
+from cytotempo.preprocessing.cycle import cycle_genes
 from cytotempo.timecourse.course import Course
 from cytotempo.timecourse.flows import FLOW_EPSILON
 from cytotempo.timecourse.growth import with_expected_growth

@@ -5,11 +5,11 @@ import pytest
 
 import cytotempo as ct
 from cytotempo.core.errors import InputError, NotApplicableError
-from cytotempo.fates.cycle import cycle_genes
 from cytotempo.fates.progress import Progress
 from cytotempo.fates.result import starting_states
 from cytotempo.fates.walk import fate_weights
 from cytotempo.numerics.absorption import absorb
+from cytotempo.preprocessing.cycle import cycle_genes
 
 QUICK = {"state": "state", "velocity": False, "resamples": 10}
 

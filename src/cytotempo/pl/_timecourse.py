@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from ..core.errors import not_found
-from ..timecourse.graph import LIKELY, POSSIBLE, WEAK, StateGraph
+from ..timecourse.graph import EARLY, LIKELY, POSSIBLE, WEAK, StateGraph
 from ..trajectory.edges import depth_first, edge_list
 from ._layout import (
     COLOUR_BAR,
@@ -71,7 +71,7 @@ def _possible_links(graph: StateGraph) -> list[dict[str, Any]]:
     if graph.possible.empty:
         return []
     times = graph.nodes.groupby("state")["time"].agg(list)
-    arises = graph.nodes[graph.nodes["note"] != "not yet established"].groupby("state")["time"].first()
+    arises = graph.nodes[graph.nodes["note"] != EARLY].groupby("state")["time"].first()
     links = []
     for edge in graph.possible.to_dict("records"):
         to_time = arises.get(edge["to"], times[edge["to"]][0])

@@ -16,6 +16,7 @@ _RIVAL = 0.1  # a runner-up with less is not worth naming
 LIKELY = 0.5  # the confidence from which a candidate is an edge of the graph
 WEAK = 0.7  # under this confidence an edge is doubtful; for a method that has none, under this support
 POSSIBLE = 0.2  # the confidence from which a candidate that is no edge is still shown
+EARLY = "not yet established"  # the note of a state at a time before it has arisen
 LEFTOVERS = "a mixture of other states"  # the note of a state that was left out of the lineage
 NOT_SHOWN_UNRELATED = "A missing transition does not show that two states are unrelated."
 
@@ -208,7 +209,7 @@ class StateGraph(Result):
 
     def roots_in_words(self) -> list[str]:
         """Sentences about the states that no edge leads to."""
-        established = self.nodes[self.nodes["note"] != "not yet established"]
+        established = self.nodes[self.nodes["note"] != EARLY]
         first = set(established["state"][established["time"].isin(self.times[:1])])
         mixed = list(self.nodes["state"][self.nodes["note"] == LEFTOVERS].unique())
         roots = [state for state in self.roots if state not in mixed]

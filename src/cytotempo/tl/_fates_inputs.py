@@ -29,7 +29,6 @@ from ..design.contrasts import choose_reference
 from ..design.study import Design
 from ..design.timeline import Timeline, equal_donors, timeline
 from ..fates.alignment import aligned
-from ..fates.cycle import cycle_genes, cycling_test
 from ..fates.ends import Clues, Ends
 from ..fates.flow import Velocity, standardise
 from ..fates.landmarks import Landmarks, choose_cells, link, placement
@@ -38,6 +37,7 @@ from ..numerics.clusters import leiden
 from ..numerics.graph import neighbor_graph, row_normalise
 from ..numerics.neighbors import nearest_neighbors
 from ..pp import ensure_prepared
+from ..preprocessing.cycle import cycle_genes, cycling_test
 from ..timecourse.couplings import Interval, couple_times
 from ..timecourse.course import Course
 from ..timecourse.graph import LIKELY

@@ -22,11 +22,11 @@ from ..core.parameters import resolve
 from ..design.columns import read_column
 from ..design.study import Design
 from ..design.timeline import timeline
-from ..fates.cycle import cycle_genes
 from ..io import read_edges, read_gene_sets
 from ..numerics.blocks import Matrix, select
 from ..numerics.fingerprint import fingerprint
 from ..pp import ensure_prepared
+from ..preprocessing.cycle import cycle_genes
 from ..preprocessing.totals import cell_totals
 from ..timecourse import clustering
 from ..timecourse.course import Course

@@ -12,7 +12,7 @@ from ..centroids import NodeSums
 from ..confidence import confidence, rests_on_root
 from ..course import Course
 from ..evidence import Evidence, Observations
-from ..graph import LEFTOVERS, LIKELY
+from ..graph import EARLY, LEFTOVERS, LIKELY
 from ..leftovers import WHY_LEFT_OUT, leftover_states
 from ..method import RESAMPLES, Inference, Link, Node, TimeMethod, node_before
 
@@ -150,7 +150,7 @@ def _notes(course: Course, episodes: Episodes, evidence: Evidence, edges: np.nda
         for time, state in np.argwhere(course.sizes)
     }
     for time, episode in np.argwhere(evidence.nodes.sizes):
-        remarks = ["not yet established"] if time < evidence.onset[episode] else []
+        remarks = [EARLY] if time < evidence.onset[episode] else []
         if time == evidence.onset[episode]:
             remarks += ["returns after a gap"] if episodes.state[episode] in episodes.state[:episode] else []
             remarks += ["no parent"] if edges[:, episode].max() < LIKELY else []
