@@ -73,3 +73,11 @@ def test_weights_follow_the_formula():
 def test_leiden_finds_the_blobs():
     found = leiden(neighbor_graph(blobs(300))[0], resolution=0.3)
     assert len(set(found)) == len(set(zip(found, np.arange(300) % 5, strict=True))) == 5
+
+
+def test_groups_that_are_cut_into_shells_keep_the_recall(monkeypatch):
+    monkeypatch.setattr("cytotempo.numerics.neighbors._SHELL", 20)
+    points = blobs(6000, 20)
+    points += np.random.default_rng(1).normal(size=points.shape) * np.linspace(0, 1.5, 6000)[:, None]  # uneven noise
+    truth, found = (nearest_neighbors(points, 10, exact=exact).indices for exact in (True, False))
+    assert (found[:, :, None] == truth[:, None]).any(axis=2).mean() > 0.965

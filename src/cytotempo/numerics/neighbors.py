@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.parallel import imap
+from .blocks import stack_blocks
 from .kernels import kernel
 from .moments import group_sums
 
@@ -21,6 +22,11 @@ _TILE = (256, 6144)  # queries x points: the products stay in cache
 SPARE = 4  # extra candidates, so that float32 round-off cannot push out a true neighbour
 _WORTH_BOUNDING = 8  # neighbours; a smaller heap is kept at little cost
 _RECALL_SAMPLE = 1000  # queries; they tell the recall to about half a percentage point
+# In many noisy dimensions, a point near the centre of its group is a neighbour to many, and one at the rim to few.
+# These three gave the fewest products for the recall on a million simulated cells.
+_SHELL = 400  # points; a larger group is cut into shells
+_SPREAD_WEIGHTS = (0.0, 0.35)  # how much a shell's spread adds to its distance; the sample chooses
+_SURE_RECALL = 0.8  # is found in the groups that every query visits
 
 
 class Neighbors(NamedTuple):
@@ -76,9 +82,10 @@ def _scan(probes: np.ndarray, targets: np.ndarray, visits: Iterable[tuple[np.nda
     best = np.zeros((len(probes), k), np.int32)
     buffer = np.empty(_TILE[0] * _TILE[1], np.float32)
     for rows, start, stop in visits:
-        for first_row in range(0, len(rows), _TILE[0]):
-            tile_rows = rows[first_row : first_row + _TILE[0]]
-            tile_probes = probes[tile_rows]
+        height = _TILE[0] * (4 if 4 * (stop - start) <= _TILE[1] else 1)  # a narrow tile has room for more queries
+        for first_row in range(0, len(rows), height):
+            tile_rows = rows[first_row : first_row + height]
+            tile_probes = probes.take(tile_rows, axis=0)
             for first in range(start, stop, _TILE[1]):
                 tile_targets = targets[first : min(first + _TILE[1], stop)]
                 tile = buffer[: len(tile_rows) * len(tile_targets)].reshape(len(tile_rows), -1)
@@ -161,30 +168,59 @@ def _group_centres(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return k_means(sample, sample[:n_groups], 6)[0].astype(np.float32)
 
 
-def _groups_to_visit(points: np.ndarray, sample: np.ndarray, k: int, centres: np.ndarray, group: np.ndarray) -> int:
-    """How many of its nearest groups a query must visit to reach the target recall, and to meet `k` points."""
-    origin = _centre(centres)
-    place = (_probes(sample, origin) @ _targets(centres, origin).T).argsort(axis=1).argsort(axis=1)
-    needed = np.take_along_axis(place, group[_search_all(points, sample, k)], axis=1)
-    enough_points = np.searchsorted(np.cumsum(np.sort(np.bincount(group, minlength=len(centres)))), k)
-    return int(max(np.quantile(needed, TARGET_RECALL), enough_points)) + 1
+def _shells(points: np.ndarray, centres: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cut groups by the distance from their centre: each point's shell, and the shells' centres and spreads."""
+    squares = stack_blocks(lambda block, own: ((block - centres[own]) ** 2).sum(axis=1), points, group)
+    sizes, order = np.bincount(group), np.lexsort((squares, group))
+    n_shells, place = np.maximum(np.rint(sizes / _SHELL).astype(int), 1), np.empty(len(points), int)
+    place[order] = np.arange(len(points)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    n_shells[sizes == 0] = 0
+    shell = (np.cumsum(n_shells) - n_shells)[group] + place * n_shells[group] // sizes[group]
+    sizes = np.bincount(shell)
+    means = group_sums(points, shell, len(sizes)) / sizes[:, None]
+    return shell, means.astype(np.float32), np.bincount(shell, squares) / sizes
+
+
+def _distances(probes: np.ndarray, centre_targets: np.ndarray) -> np.ndarray:
+    """Half the squared distance of each probe from each centre, with what was added for its spread."""
+    own = np.einsum("ij,ij->i", probes[:, :-1], probes[:, :-1]) / 2
+    return np.column_stack([probes, own]) @ np.pad(centre_targets, ((0, 0), (0, 1)), constant_values=1).T
+
+
+def _extent(distances: np.ndarray, needed: np.ndarray, sizes: np.ndarray, k: int) -> tuple[float, int, float]:
+    """How far queries must look to reach the target recall and to meet `k` points, from the groups that some needed.
+
+    Each visits its nearest groups, and those within a multiple of the last one's distance: a query to which many groups
+    are about equally near visits more. Returns the mean number of points met, that number of groups and that multiple.
+    """
+    place = np.take_along_axis(distances.argsort(axis=1).argsort(axis=1), needed, axis=1)
+    n_sure = int(max(np.quantile(place, _SURE_RECALL), np.searchsorted(np.cumsum(np.sort(sizes)), k))) + 1
+    last = np.sort(distances, axis=1)[:, [n_sure - 1]].clip(1e-20)
+    reach = max(1.0, float(np.quantile(np.take_along_axis(distances, needed, axis=1) / last, TARGET_RECALL)))
+    return float(((distances <= reach * last) @ sizes).mean()), n_sure, reach
 
 
 def _search_groups(points: np.ndarray, queries: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    centres = _group_centres(points, rng)
-    group = _search_all(centres, points, 1)[:, 0]
+    coarse = _group_centres(points, rng)
+    coarse_group = _search_all(coarse, points, 1)[:, 0]
+    group, centres, spreads = _shells(points, coarse, coarse_group)
+    origin = _centre(points)
     sample = queries[rng.choice(len(queries), min(len(queries), _RECALL_SAMPLE), replace=False)]
-    n_visits = _groups_to_visit(points, sample, k, centres, group)
-    if n_visits > len(centres) / 2:  # structureless data: grouping would save nothing
+    needed, sizes = group[_search_all(points, sample, k)], np.bincount(group)
+    options = [_targets(centres, origin) for _ in _SPREAD_WEIGHTS]
+    for option, weight in zip(options, _SPREAD_WEIGHTS, strict=True):
+        option[:, -1] += weight * spreads / 2
+    extents = [_extent(_distances(_probes(sample, origin), option), needed, sizes, k) for option in options]
+    (n_met, n_sure, reach), centre_targets = min(extents), options[extents.index(min(extents))]
+    if n_met > len(points) / 2:  # structureless data: grouping would save nothing
         return _search_all(points, queries, k, "Neighbours")
 
     by_group = np.argsort(group, kind="stable").astype(np.int32)
     bounds = np.searchsorted(group[by_group], np.arange(len(centres) + 1))
-    origin = _centre(points)
-    targets, centre_targets = _targets(points[by_group], origin), _targets(centres, origin)
+    targets = _targets(points[by_group], origin)
 
     # A query's nearest groups come first: they fill its heap with close points, which the rest seldom displace.
-    n_first = min(n_visits, int(np.ceil(2 * k * len(centres) / len(points))))
+    n_first = min(n_sure, int(np.ceil(2 * k * len(centres) / len(points))))
 
     def visits(wanted: np.ndarray) -> Iterator[tuple[np.ndarray, int, int]]:
         rows, groups = np.divmod(np.flatnonzero(wanted), len(centres))
@@ -195,14 +231,14 @@ def _search_groups(points: np.ndarray, queries: np.ndarray, k: int, rng: np.rand
 
     def search(chunk: np.ndarray) -> np.ndarray:
         probes = _probes(queries[chunk], origin)
-        scores = probes @ centre_targets.T
-        nearest = np.sort(np.partition(scores, n_visits - 1, axis=1)[:, :n_visits])  # far quicker than argpartition
-        first, visited = scores <= nearest[:, [n_first - 1]], scores <= nearest[:, -1:]
+        scores = _distances(probes, centre_targets)
+        nearest = np.sort(np.partition(scores, n_sure - 1, axis=1)[:, :n_sure])  # far quicker than argpartition
+        first, visited = scores <= nearest[:, [n_first - 1]], scores <= reach * nearest[:, -1:].clip(1e-20)
         return by_group[_scan(probes, targets, chain(visits(first), visits(visited & ~first)), k)]
 
     # Queries that lie close together visit the same groups, which makes the tiles tall.
-    own_group = group if queries is points else _search_all(centres, queries, 1)[:, 0]
-    chunks = np.array_split(np.argsort(_tour(centres)[own_group], kind="stable"), max(1, len(queries) // 4096))
+    own_group = coarse_group if queries is points else _search_all(coarse, queries, 1)[:, 0]
+    chunks = np.array_split(np.argsort(_tour(coarse)[own_group], kind="stable"), max(1, len(queries) // 4096))
     candidates = np.empty((len(queries), k), np.int32)
     for chunk, found in zip(chunks, imap(search, chunks, "Neighbours", unit="blocks of cells"), strict=True):
         candidates[chunk] = found
