@@ -18,7 +18,7 @@ from ..core.errors import InputError
 from ..core.files import atomic_file, real_place, spare_inputs
 from ..core.interrupts import holding_interrupts
 from ..core.log import progress, recording
-from ..numerics.blocks import Block, Matrix, row_slices
+from ..numerics.blocks import Block, Matrix, row_slices, stored_rows
 from ..numerics.storage import DiskWriter
 from ._files import FilePath
 from ._write_values import storable, storable_table
@@ -135,7 +135,7 @@ def _blocks(name: str, matrix: Matrix, leave_if_interrupted: Callable[[], None])
     with progress(f"Writing {name}", len(slices), unit="blocks of cells") as advance:
         for rows in slices:
             leave_if_interrupted()
-            block = matrix[rows]
+            block = stored_rows(matrix, rows)
             yield sparse.csr_matrix(block) if sparse.issparse(block) else block
             advance()
 
@@ -180,7 +180,8 @@ def _write_h5ad(
     with _DeferredErrorFile(path, "w+") as stream:
         try:
             # The layout of HDF5 1.8, since the earlier one has no room for the names of over 4,000 columns.
-            with h5py.File(stream, "w", libver=("v108", "v108")) as file:
+            # Chunks are written once and in order, so a cache would only copy them.
+            with h5py.File(stream, "w", libver=("v108", "v108"), rdcc_nbytes=0) as file:
                 fill(file)
                 for name, blocks in large.items():
                     first = next(blocks)

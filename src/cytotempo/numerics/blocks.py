@@ -84,6 +84,17 @@ def _cut(matrix: Matrix, rows: slice) -> Matrix:
     if isinstance(matrix, Rows) and isinstance(matrix.source, Derived):
         whole, index = matrix.source, matrix.index[rows]
         return Derived(whole.function, tuple(take_rows(source, index) for source in whole.sources), whole.n_columns)
+    piece = stored_rows(matrix, rows)
+    if getattr(matrix, "format", None) != "csr":
+        return piece
+    if sparse.issparse(matrix) and matrix.has_canonical_format:  # SciPy checks once, and remembers
+        piece.has_canonical_format = True
+        return piece
+    return Derived(_canonical, (piece,), piece.shape[1])
+
+
+def stored_rows(matrix: Matrix, rows: slice) -> Block:
+    """A run of rows as they are stored, unchecked."""
     if getattr(matrix, "format", None) != "csr":
         return matrix[rows]
     # Straight from the three arrays. SciPy's slicing would copy them, and anndata's holds the GIL for milliseconds.
@@ -94,12 +105,14 @@ def _cut(matrix: Matrix, rows: slice) -> Matrix:
     piece = sparse.csr_matrix((stop - start, matrix.shape[1]), dtype=matrix.dtype)
     piece.data, piece.indices = arrays["data"][first:last], arrays["indices"][first:last].astype(np.int32, copy=False)
     piece.indptr = (bounds - first).astype(np.int32)
-    if sparse.issparse(matrix) and matrix.has_canonical_format:  # SciPy checks once, and remembers
-        piece.has_canonical_format = True
-    elif not piece.has_canonical_format:
-        piece = piece.copy()
-        piece.sum_duplicates()
     return piece
+
+
+def _canonical(block: sparse.csr_matrix) -> sparse.csr_matrix:
+    if not block.has_canonical_format:
+        block = block.copy()
+        block.sum_duplicates()
+    return block
 
 
 def _evaluate(piece: Matrix) -> Block:
@@ -181,7 +194,8 @@ def take_rows(matrix: Matrix, index: np.ndarray) -> Block:
     order = np.argsort(index, kind="stable")
     ascending = index[order]
     step = row_slices(*matrix.shape)[0].stop
-    runs = np.split(ascending, np.flatnonzero(np.diff(ascending // step) | (np.diff(ascending) > step // 4)) + 1)
+    far = step // 4 if getattr(matrix, "format", None) == "csr" else step  # a dense chunk may span the whole run
+    runs = np.split(ascending, np.flatnonzero(np.diff(ascending // step) | (np.diff(ascending) > far)) + 1)
     rows = _stack([_evaluate(_cut(matrix, slice(int(run[0]), int(run[-1]) + 1)))[run - run[0]] for run in runs])
     return rows if np.array_equal(ascending, index) else rows[np.argsort(order)]
 
