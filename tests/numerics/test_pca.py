@@ -4,7 +4,7 @@ from scipy import linalg, sparse
 
 from cytotempo.core.parallel import runtime
 from cytotempo.numerics.eigen import gram_eigenpairs, largest_eigenpairs
-from cytotempo.numerics.moments import centred_gram
+from cytotempo.numerics.moments import centred_gram, joined_gram
 from cytotempo.numerics.pca import pca
 
 
@@ -84,3 +84,11 @@ def test_components_of_a_sample_serve_every_cell_in_any_order():
     assert abs(np.corrcoef(found.scores[:, 0], pattern)[0, 1]) > 0.99
     assert not np.allclose(found.mean, values.mean(axis=0), atol=1e-3)
     np.testing.assert_allclose(pca(values[order], 3, most_cells=600).scores, found.scores[order], atol=0.02)
+
+
+def test_two_gram_matrices_join_to_that_of_the_matrices_side_by_side():
+    both = np.random.default_rng(0).normal(50, 1, (5000, 12)).astype(np.float32)
+    first, second = both[:, :5], both[:, 5:]
+    mean, products = joined_gram(first, second, centred_gram(first), centred_gram(second))
+    np.testing.assert_allclose(mean, both.mean(axis=0, dtype=float), rtol=1e-6)
+    np.testing.assert_allclose(products / 4999, np.cov(both.T), atol=1e-5)

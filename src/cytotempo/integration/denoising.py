@@ -1,10 +1,12 @@
 """The components of one matrix that rise above its noise, and how far each can be trusted."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..numerics.blocks import Matrix, load, take_rows
 from ..numerics.eigen import block_eigenpairs, gram_eigenpairs
-from ..numerics.moments import centred_gram, column_moments
+from ..numerics.moments import Gram, centred_gram, column_moments
 from ..numerics.pca import CACHED_ENTRIES, MAX_GRAM_WIDTH, fitted_cells, pca, project, scatter_times
 
 MIN_WIDTH = 100  # a narrower view may be an embedding, whose columns share nothing and yet are all signal
@@ -27,16 +29,15 @@ _NOISE_FIT_TOLERANCE = 0.1
 class _Covariance:
     """A matrix's covariance, held whole where the matrix is narrow and else applied by passes over the rows."""
 
-    def __init__(self, matrix: Matrix, seed: int) -> None:
+    def __init__(self, matrix: Matrix, seed: int, gram: Callable[[], Gram] | None) -> None:
         n, width = matrix.shape
         self.matrix, self._seed, self._dense = matrix, seed, None
         if width > min(MAX_GRAM_WIDTH, max(1.5 * n, _CHEAP_GRAM_WIDTH)):
             self.matrix = load(matrix) if n * width <= CACHED_ENTRIES else matrix
             self.mean, variances = column_moments(self.matrix)
         else:
-            self.mean, gram = centred_gram(matrix)
-            gram /= n - 1
-            self._dense, variances = gram.astype(np.float32), np.diag(gram)
+            self.mean, products = gram() if gram else centred_gram(matrix)
+            self._dense, variances = np.divide(products, n - 1, dtype=np.float32), np.diag(products) / (n - 1)
         self.variances = np.where(variances > 1e-10 * self.mean**2, variances, 0)
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
@@ -80,19 +81,21 @@ def find_signal(
     max_rank: int = 50,
     seed: int = 0,
     cells: np.ndarray | None = None,
+    gram: Callable[[], Gram] | None = None,
 ) -> np.ndarray:
     """Cells x components above the noise edge, strongest first. Pure noise has none, or a few weak ones.
 
     Each is scaled so that its noise has variance 1: its own variance is one more than its signal-to-noise ratio.
     A matrix that comes from counts has `weights` for its features, and also keeps the doubtful components.
     The components are found among `cells`, by default `fitted_cells`, and every cell is then projected on them.
+    `gram` is as for `pca`.
     """
     has_sample = cells is not None and len(cells) < matrix.shape[0]
     fitted = take_rows(matrix, np.asarray(cells)) if has_sample else fitted_cells(matrix, seed)
     n, width = fitted.shape
     if weights is None and width < MIN_WIDTH:
         return _as_given(matrix, max_rank, seed)
-    covariance = _Covariance(fitted, seed)
+    covariance = _Covariance(fitted, seed, gram if fitted is matrix else None)
     size = min(n - 1, int(np.count_nonzero(covariance.variances)))
     if size == 0:
         return np.zeros((matrix.shape[0], 0), np.float32)

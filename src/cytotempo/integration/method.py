@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 from ..core.parameters import Parameter
 from ..numerics.blocks import Matrix
 from ..numerics.graph import neighbor_graph
+from ..numerics.moments import Gram, centred_gram
 from ..numerics.pca import PCA, pca
 
 Value = TypeVar("Value")
@@ -61,7 +63,11 @@ class Inputs:
         self._shared = {}
 
     def pca(self, view: int, n_components: int) -> PCA:
-        return self.shared(("pca", view, n_components), lambda: pca(self.views[view].values, n_components, self.seed))
+        compute = partial(pca, self.views[view].values, n_components, self.seed, gram=partial(self.gram, view))
+        return self.shared(("pca", view, n_components), compute)
+
+    def gram(self, view: int) -> Gram:
+        return self.shared(("gram", view), partial(centred_gram, self.views[view].values))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_locks": {}}

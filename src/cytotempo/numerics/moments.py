@@ -1,6 +1,7 @@
 """Sums over rows and columns, in one pass each."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,11 @@ from .products import sparse_times
 
 _SPARSE_SHARE = 0.15  # of non-zero entries in a column, below which skipping its zeros beats BLAS
 _WORTH_SPLITTING = 2**32  # cells x columns²; BLAS does fewer in less time than the compiled loop takes to load
+
+
+class Gram(NamedTuple):
+    mean: np.ndarray
+    products: np.ndarray  # (X - mean).T @ (X - mean)
 
 
 def _row_sums(block: Block) -> np.ndarray:
@@ -78,8 +84,8 @@ def _rare_products(
                 products[columns[other]] += value * values[other]
 
 
-def centred_gram(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    """The column means and ``(X - mean).T @ (X - mean)``, in float64.
+def centred_gram(matrix: Matrix) -> Gram:
+    """The column means and the products of the centred columns, in float64.
 
     A few genes hold most counts. BLAS multiplies those columns, and a loop that skips zeros takes the others.
     """
@@ -98,7 +104,17 @@ def centred_gram(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
     if len(rare):
         back = np.argsort(np.append(rare, common))
         offset, gram = offset[back], gram.take(back, axis=0).take(back, axis=1)
-    return shift + offset, gram
+    return Gram(shift + offset, gram)
+
+
+def joined_gram(first: Matrix, second: Matrix, one: Gram, two: Gram) -> Gram:
+    """That of two dense matrices side by side, from their own."""
+    across = sum_blocks(partial(_across, one.mean, two.mean), first, second, description="Covariance")
+    return Gram(np.append(one.mean, two.mean), np.block([[one.products, across], [across.T, two.products]]))
+
+
+def _across(first_mean: np.ndarray, second_mean: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first - first_mean.astype(np.float32)).T @ (second - second_mean.astype(np.float32))
 
 
 def indicator(groups: np.ndarray, n_groups: int) -> sparse.csr_matrix:

@@ -1,5 +1,6 @@
 """Principal components over row blocks. The data is centred implicitly and never scaled."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from .blocks import Block, Derived, Matrix, load, select, stack_blocks, sum_blocks
 from .eigen import block_eigenpairs, gram_eigenpairs
-from .moments import centred_gram, column_moments
+from .moments import Gram, centred_gram, column_moments
 from .products import sparse_times
 from .sampling import content_order, random_cells
 
@@ -40,19 +41,27 @@ def fitted_cells(matrix: Matrix, seed: int, most: int | None = None) -> Matrix:
     return select(matrix, np.sort(content_order(stored)[random_cells(n, most, seed)]))
 
 
-def pca(matrix: Matrix, n_components: int, seed: int = 0, *, most_cells: int | None = None) -> PCA:
+def pca(
+    matrix: Matrix,
+    n_components: int,
+    seed: int = 0,
+    *,
+    most_cells: int | None = None,
+    gram: Callable[[], Gram] | None = None,
+) -> PCA:
     """The leading components: at most one fewer than there are cells, and no more than there are features.
 
-    They are fitted on `fitted_cells`, and every cell gets its scores.
+    They are fitted on `fitted_cells`, and every cell gets its scores. `gram` gives the `centred_gram` of all
+    the cells, where callers share one.
     """
     fitted = fitted_cells(matrix, seed, most_cells)
     n, width = fitted.shape
     n_components = max(1, min(n_components, n - 1, width))
     degrees = max(n - 1, 1)
     if width <= max(MAX_GRAM_WIDTH, 16 * n_components):
-        mean, gram = centred_gram(fitted)
-        values, loadings = gram_eigenpairs(gram, n_components, seed)
-        total = float(np.trace(gram)) / degrees
+        mean, products = gram() if gram and fitted is matrix else centred_gram(fitted)
+        values, loadings = gram_eigenpairs(products, n_components, seed)
+        total = float(np.trace(products)) / degrees
     else:
         if n * width <= CACHED_ENTRIES:
             fitted = load(fitted)  # spares each of the many passes the reading and the transforms

@@ -1,5 +1,6 @@
 """Our own method: the signal of each view in units of its noise, merged, and weighted by how far it can be trusted."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,10 @@ def fused_signal(inputs: Inputs, n_components: int) -> Signal:
     # The sum and the contrast are searched together: a change in one layer alone is split between them.
     channels = [paired.channel] if paired else map(as_channel, inputs.views)
     max_rank = max(n_components, N_COMPONENTS.default)
-    signals = [find_signal(*channel, max_rank=max_rank, seed=inputs.seed) for channel in channels]
+    signals = []
+    for number, (values, weights) in enumerate(channels):
+        gram = partial(inputs.gram, number) if values is inputs.views[number].values else None
+        signals.append(find_signal(values, weights, max_rank=max_rank, seed=inputs.seed, gram=gram))
     if len(signals) == 2:
         if signals[1].size and not signals[0].size:
             decide(f"fused used {inputs.views[1].name} alone: {inputs.views[0].name} has nothing above its noise.")
