@@ -42,7 +42,7 @@ def usable_counts(adata: AnnData, source: str | None = None, *, find_missing: bo
 
 def _some_cells(adata: AnnData, most: int) -> np.ndarray:
     """Drawn by their names, so that their order does not matter."""
-    return np.argsort(pd.util.hash_array(adata.obs_names.to_numpy(object)), kind="stable")[:most]
+    return np.argsort(pd.util.hash_array(adata.obs_names.to_numpy(object), categorize=False), kind="stable")[:most]
 
 
 def _layers_are_usable(adata: AnnData) -> bool:

@@ -42,6 +42,7 @@ _STARTS = {
 }
 
 # What the libraries that parse for us raise on a damaged file.
+_CHUNK_CACHE = 2**19  # bytes; larger chunks are read whole and once, so the cache would only copy them
 _DAMAGE = (
     OSError,
     EOFError,
@@ -91,13 +92,13 @@ def open_hdf5(path: Path) -> h5py.File:
     """Open for reading, also where another program holds the lock or the file system has no locks."""
     try:
         # Locking comes first, since one process cannot have a file open both with and without it.
-        return h5py.File(path, "r")
+        return h5py.File(path, "r", rdcc_nbytes=_CHUNK_CACHE)
     except OSError as error:
         if "unable to lock" not in str(error):
             raise
         if isinstance(error, BlockingIOError):
             caution(f"Another program has {path.name} open for writing. What it has not yet saved was not read.")
-        return h5py.File(path, "r", locking=False)
+        return h5py.File(path, "r", rdcc_nbytes=_CHUNK_CACHE, locking=False)
 
 
 @contextmanager
