@@ -66,8 +66,13 @@ class TrajectoryResult(Result):
         if len(doubtful):
             said.append(f"Doubtful: {_arrows(doubtful)}.")
         if n_others := len(self.edges) - len(self.transitions) - len(ring) - len(doubtful):
-            pairs = "1 more pair of states lies" if n_others == 1 else f"{n_others} more pairs of states lie"
+            pairs = "One pair of states lies" if n_others == 1 else f"{n_others} pairs of states lie"
             said.append(f"{pairs} side by side, with no good sign that one gives rise to the other.")
+        rooted = self.cells["state"][self.cells.index == self.root]
+        placed = {*rooted, *self.transitions["to"], *doubtful["to"], *ring["from"], *ring["to"]}
+        unplaced = [state for state in self.states["state"] if state not in placed]
+        if unplaced and len(self.transitions):
+            said.append(f"It is not clear what gives rise to {listing(unplaced)}.")
         return said
 
     def summary(self) -> str:

@@ -22,7 +22,8 @@ function refresh(...steps) {
 
 function colourBy(colour) {
   chosen.colour = colour;
-  byId("colour").querySelector('[value="edge"]').hidden = !chosen.edge;
+  // Not every browser hides an option, so it is disabled too.
+  Object.assign(byId("colour").querySelector('[value="edge"]'), { hidden: !chosen.edge, disabled: !chosen.edge });
   byId("colour").value = colour;
 }
 
