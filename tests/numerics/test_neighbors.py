@@ -76,7 +76,7 @@ def test_leiden_finds_the_blobs():
 
 
 def test_groups_that_are_cut_into_shells_keep_the_recall(monkeypatch):
-    monkeypatch.setattr("cytotempo.numerics.neighbors._SHELL", 20)
+    monkeypatch.setattr("cytotempo.numerics.grouped_search._SHELL", 20)
     points = blobs(6000, 20)
     points += np.random.default_rng(1).normal(size=points.shape) * np.linspace(0, 1.5, 6000)[:, None]  # uneven noise
     truth, found = (nearest_neighbors(points, 10, exact=exact).indices for exact in (True, False))

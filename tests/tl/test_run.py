@@ -55,3 +55,11 @@ def test_an_analysis_that_breaks_costs_only_itself(course, tmp_path, only):
     study.write(tmp_path)
     assert "fragile failed" in json.loads((tmp_path / "run.json").read_text())["left_out"][0]
     assert "fragile failed" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_an_input_that_is_not_kept_loses_its_counts_to_the_result(course, only):
+    only()
+    given = course.copy()
+    study = ct.tl.run(given, **COLUMNS, keep_input=False)
+    assert given.X is None and not given.layers
+    assert (study.adata.layers["counts"] != course[study.adata.obs_names].X).sum() == 0

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..core.log import progress
 from ..core.parallel import parallel_map
-from ..numerics.neighbors import EXACT_UP_TO, SPARE, Neighbors, draw_among_twins, keep_smallest, nearest_neighbors
+from ..numerics.exact_search import keep_smallest
+from ..numerics.neighbors import EXACT_UP_TO, SPARE, Neighbors, draw_among_twins, nearest_neighbors
 from ..numerics.pairs import pair_distances
 
 Value = TypeVar("Value")

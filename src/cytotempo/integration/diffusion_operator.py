@@ -8,7 +8,7 @@ from ..core.log import decide
 from ..core.parallel import parallel_map
 from ..numerics.blocks import Matrix, as_dense, take_rows
 from ..numerics.graph import degree_normalise, neighbor_matrix, row_normalise
-from ..numerics.neighbors import k_means
+from ..numerics.grouped_search import k_means
 from ..numerics.pairs import entry_rows, pair_distances
 from ..numerics.sampling import random_cells
 from ..numerics.spectrum import spectral_density

@@ -8,8 +8,8 @@ import pandas as pd
 from ..design.contrasts import Contrast
 from ..design.donor_tests import donor_model
 from ..design.pseudobulk import pseudobulks
+from ..numerics.grouped_search import k_means
 from ..numerics.linear_models import any_of
-from ..numerics.neighbors import k_means
 from .abundance import share_effects, share_values
 from .alignment import identity_map, squared_distances
 from .counts import depths

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from ..core.parallel import imap
 from ..numerics.blocks import row_slices
-from ..numerics.neighbors import k_means
+from ..numerics.grouped_search import k_means
 from ..trajectory.trees import spanning_tree
 
 _SIGMA, _GAMMA, _LAMBDA_PER_CELL = 1e-3, 10.0, 5.0  # Monocle's settings

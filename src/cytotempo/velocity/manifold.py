@@ -13,7 +13,8 @@ from scipy import sparse
 from ..integration.denoising import find_signal, with_variances
 from ..numerics.blocks import Block, Derived, Matrix, as_dense, sum_blocks, take_rows
 from ..numerics.graph import neighbor_matrix, row_normalise
-from ..numerics.neighbors import k_means, nearest_neighbors
+from ..numerics.grouped_search import k_means
+from ..numerics.neighbors import nearest_neighbors
 from ..numerics.sampling import random_cells
 
 # Set on simulated truth, the pancreas and nulls. Nearby values moved the accuracy by about 0.02.
