@@ -133,6 +133,41 @@ def with_scanpy_clusters(graph):
         return adata.obs["leiden"].nunique()
 
 
+def our_machines(similarity, truth):
+    with timed():
+        from cytotempo.classification.margins import fit_machine
+
+        for _ in range(100):
+            machine = fit_machine(similarity, truth, np.ones(len(truth)), 20_000)
+            decisions = machine.decide(similarity[:, machine.support], 2)[:, 1]
+    return decisions
+
+
+def with_sklearn_machines(similarity, truth):
+    with timed():
+        from sklearn import config_context, svm
+
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            for _ in range(100):
+                decisions = svm.SVC(kernel="precomputed").fit(similarity, truth).decision_function(similarity)
+    return decisions
+
+
+def streams_figure(ours):
+    from matplotlib.figure import Figure
+
+    from cytotempo.pl._streams import draw_streams, streamlines
+
+    grid, axes = np.arange(70), Figure().add_subplot()
+    flow = np.exp(1j * (np.sin(grid / 10) + grid[:, None] / 30))
+    with timed():
+        if ours:
+            draw_streams(axes, streamlines(flow, np.ones(flow.shape, bool)), np.ones(flow.shape))
+        else:
+            axes.streamplot(grid, grid, flow.real, flow.imag, density=2.5, minlength=0.04)
+        axes.figure.savefig(io.StringIO(), format="svg")
+
+
 def run(work, quick):
     import cytotempo as ct
     from cytotempo.access.views import view
@@ -163,6 +198,17 @@ def run(work, quick):
     mine, theirs = measure(our_metrics, *labels), measure(with_sklearn_metrics, *labels)
     agreement = f"AUC differs by {abs(mine.value - theirs.value):.0e}"
     yield Row("Scores of 50 splits", "2,000 cells", mine, "scikit-learn", theirs, agreement, 2)
+
+    points = rng.normal(size=(300, 20)) / np.sqrt(20)
+    problem = np.exp(-((points[:, None] - points) ** 2).sum(axis=2)), (points[:, :2].sum(axis=1) > 0).astype(int)
+    measure(our_machines, *problem)  # compiles
+    mine, theirs = measure(our_machines, *problem), measure(with_sklearn_machines, *problem)
+    agreement = f"decisions differ by {np.abs(mine.value - theirs.value).max():.0e}"
+    yield Row("100 SVMs, with imports", "300 cells", mine, "scikit-learn", theirs, agreement, 2)
+
+    yield Row(
+        "Streamlines", "70 x 70", measure(streams_figure, True), "matplotlib", measure(streams_figure, False), "", 2
+    )
 
     mine, theirs = measure(ranking_figure, False), measure(ranking_figure, True)
     yield Row("10 figures", "24 rows", mine, "constrained layout", theirs, "", 2)

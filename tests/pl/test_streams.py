@@ -1,4 +1,5 @@
 import numpy as np
+from matplotlib.figure import Figure
 
 from cytotempo.pl._streams import streamlines
 
@@ -23,3 +24,15 @@ def test_lines_end_at_a_sink_and_a_still_field_has_none():
     lines = streamlines(CENTRE - PLACES, everywhere)
     assert lines and all((np.diff(np.abs(line - CENTRE))[:-1] < 0).all() for line in lines)  # the last may overshoot
     assert streamlines(0 * PLACES, everywhere) == streamlines(PLACES, ~everywhere) == []
+
+
+def test_lines_are_those_of_matplotlib():
+    flow, grid = np.exp(1j * (np.sin(PLACES.real / 6) + PLACES.imag / 20)), np.arange(41)
+    axes = Figure().add_subplot()
+    for line in streamlines(flow, np.ones(flow.shape, bool))[:3]:
+        start = [(line[0].real, line[0].imag)]
+        drawn = axes.streamplot(
+            grid, grid, flow.real, flow.imag, 5, start_points=start, integration_direction="forward"
+        )
+        theirs = np.concatenate(drawn.lines.get_segments()) @ [1, 1j]
+        assert np.abs(line[1:-1, None] - theirs).min(axis=1).max() < 0.2  # its points are 0.27 apart
