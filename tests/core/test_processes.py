@@ -1,8 +1,6 @@
 import os
-import select
+import subprocess
 import sys
-import time
-import warnings
 from functools import partial
 
 import psutil
@@ -12,52 +10,43 @@ from cytotempo.core.imports import owns_process
 from cytotempo.core.parallel import runtime
 from cytotempo.core.processes import started
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks."),
+    pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning"),
+]
 
 
-@pytest.fixture
-def as_command():
-    token, before = owns_process.set(True), psutil.Process().children()
-    with runtime(2):
-        yield
-    owns_process.reset(token)
-    assert set(psutil.Process().children()) <= set(before)
-
-
-def after_a_copy_began(task):
-    """The value of a task that a copy is sure to take."""
-    begun, signal = os.pipe()
+def values_of(tasks, as_command=True):
+    token = owns_process.set(as_command)
     try:
-        with started([lambda: os.write(signal, b"!") and task()]) as shared:
-            assert select.select([begun], [], [], 30)[0]
-            return shared.finish("Working", "tasks")[0]
+        with runtime(2), started(tasks, "Working", "tasks") as values:
+            return list(values)
     finally:
-        os.close(begun)
-        os.close(signal)
+        owns_process.reset(token)
 
 
-def test_values_come_in_order_however_many(as_command):
-    with started([partial(pow, number, 2) for number in range(2100)]) as shared:
-        assert shared.finish("Working", "tasks") == [number**2 for number in range(2100)]
-    assert after_a_copy_began(os.getpid) != os.getpid()
-
-
-def test_errors_and_warnings_reach_the_command_and_a_lost_task_is_done_again(as_command):
+def test_values_come_in_order_and_errors_reach_the_command():
+    assert values_of([partial(pow, number, 2) for number in range(30)]) == [number**2 for number in range(30)]
     with pytest.raises(ZeroDivisionError):
-        after_a_copy_began(lambda: 1 / 0)
-    with pytest.warns(UserWarning, match="Mind"):
-        after_a_copy_began(lambda: warnings.warn("Mind this.", stacklevel=1))
-    command = os.getpid()
-    assert after_a_copy_began(lambda: os.getpid() == command or os._exit(1)) is True
+        values_of([os.getpid, lambda: 1 / 0])
 
 
-def test_an_interrupt_ends_the_copies(as_command):
-    with pytest.raises(KeyboardInterrupt), started([partial(time.sleep, 600)]):
-        raise KeyboardInterrupt
+def test_a_command_forks_and_a_users_session_does_not():
+    assert os.getpid() not in values_of([os.getpid] * 2)
+    assert values_of([os.getpid] * 2, as_command=False) == [os.getpid()] * 2
 
 
-def test_a_users_session_is_never_forked():
-    before = psutil.Process().children()
-    with runtime(2), started([os.getpid]) as shared:
-        assert set(psutil.Process().children()) <= set(before)
-        assert shared.finish("Working", "tasks") == [os.getpid()]
+def test_the_copies_end_with_a_command_that_is_killed():
+    code = """
+import time
+from cytotempo.core import imports, parallel, processes
+imports.owns_process.set(True)
+with parallel.runtime(2), processes.started([lambda: time.sleep(60)] * 2, "", "") as values:
+    print(flush=True)
+    list(values)
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as command:
+        command.stdout.readline()
+        assert len(psutil.Process(command.pid).children()) == 2
+        command.kill()
+        command.communicate(timeout=20)  # the pipe is open for as long as a copy lives

@@ -1,15 +1,14 @@
 """Share out work that threads cannot speed up, as it is all Python, among copies of the command's process."""
 
-import logging
+import multiprocessing
 import os
-import pickle
 import signal
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from typing import BinaryIO, Generic, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from .imports import owns_process
 from .log import progress
@@ -17,81 +16,49 @@ from .parallel import n_threads
 
 Value = TypeVar("Value")
 
-_MOST_COPIES = 3  # each takes memory, and the longest task leaves more of them nothing to gain
-_MOST_QUEUED = 2048  # numbers of two bytes, which fill the smallest pipe
+_MOST_COPIES = 4  # each takes memory, and the longest task leaves more of them nothing to gain
+_inherited: list[Callable[[], Any]] = []
 
 
-class SharedTasks(Generic[Value]):
-    """Tasks that only compute a value from what is in memory. Each process takes the next that none has begun."""
-
-    def __init__(self, tasks: Sequence[Callable[[], Value]], stack: ExitStack) -> None:
-        self._tasks, self._stack = tasks, stack
-        self._answers: list[BinaryIO] = []
-        self._queue, end = self._pipe()
-        with end:
-            end.write(b"".join(number.to_bytes(2) for number in range(min(len(tasks), _MOST_QUEUED))))
-
-    def _pipe(self) -> tuple[BinaryIO, BinaryIO]:
-        reading, writing = os.pipe()
-        return self._stack.enter_context(os.fdopen(reading, "rb", buffering=0)), os.fdopen(writing, "wb")
-
-    def _take(self) -> Iterator[tuple[int, Value]]:
-        while taken := self._queue.read(2):
-            number = int.from_bytes(taken)
-            yield number, self._tasks[number]()
-
-    def fork(self) -> None:
-        answers, end = self._pipe()
-        with end, warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about idle threads
-            copy = os.fork()
-            if copy == 0:
-                self._serve(answers, end)
-            self._stack.callback(_end, copy)
-        self._answers.append(answers)
-
-    def _serve(self, answers: BinaryIO, end: BinaryIO) -> NoReturn:
-        """A copy says nothing. It gives up at an error or a warning, and the command then meets that itself."""
-        try:
-            for reading in (answers, *self._answers):  # so that it cannot wait for a command that was killed
-                reading.close()
-            logging.disable()
-            warnings.showwarning = lambda *_: os._exit(1)
-            pickle.dump(dict(self._take()), end)
-            end.close()
-        finally:
-            os._exit(0)  # past every clean-up, since the files and the lock are the command's
-
-    def finish(self, description: str, unit: str) -> list[Value]:
-        """Join in the work, and return the values in order."""
-        values: dict[int, Value] = {}
-        with progress(description, len(self._tasks), unit) as advance:
-            for number, value in self._take():
-                for _ in range(max(values, default=-1), number):  # the copies have taken those in between
-                    advance()
-                values[number] = value
-            for answers in self._answers:
-                with suppress(EOFError, pickle.UnpicklingError):
-                    values |= pickle.loads(answers.readall())  # type: ignore[attr-defined]
-            return [values[number] if number in values else task() for number, task in enumerate(self._tasks)]
+def _begin(tasks: Sequence[Callable[[], Any]]) -> None:
+    _inherited.extend(tasks)
+    sys.stderr = sys.__stderr__  # the progress display is the command's
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    threading.Thread(target=_end_with, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
-def _end(process: int) -> None:
-    with suppress(ProcessLookupError, ChildProcessError):  # where SIGCHLD is ignored, it leaves no trace
-        os.kill(process, signal.SIGKILL)
-        os.waitpid(process, 0)
+def _end_with(command: Any) -> None:
+    """The copies of a command that was killed would wait for ever, and hold the lock of its folder."""
+    command.join()
+    os._exit(1)
+
+
+def _run(number: int) -> Any:
+    return _inherited[number]()
 
 
 @contextmanager
-def started(tasks: Sequence[Callable[[], Value]]) -> Iterator[SharedTasks[Value]]:
-    """Begin the tasks on the other cores while the block goes on.
+def started(tasks: Sequence[Callable[[], Value]], description: str, unit: str) -> Iterator[Iterator[Value]]:
+    """Begin tasks that only compute a value from what is in memory. The block goes on, and gets the values in order.
 
-    Only a command on Linux forks: that is not safe on other systems, nor in a user's own Python session, nor
-    among threads that are at work.
+    Only a command on Linux forks: that is not safe on other systems, in a user's session, or among working threads.
     """
     may_fork = owns_process.get() and sys.platform == "linux" and threading.current_thread() is threading.main_thread()
+    copies = min(n_threads(), len(tasks), _MOST_COPIES)
+    values: Iterator[Value] = (task() for task in tasks)
+
+    def counted(values: Iterator[Value]) -> Iterator[Value]:
+        with progress(description, len(tasks), unit) as advance:
+            for value in values:
+                advance()
+                yield value
+
     with ExitStack() as stack:
-        shared = SharedTasks(tasks, stack)
-        with suppress(OSError):  # no memory or no process to spare
-            for _ in range(min(n_threads() - 1, len(tasks), _MOST_COPIES) if may_fork else 0):
-                shared.fork()
-        yield shared
+        if may_fork and copies > 1:
+            with suppress(OSError):  # a container may have no shared memory for the pool's locks
+                pool = ProcessPoolExecutor(copies, multiprocessing.get_context("fork"), _begin, (tasks,))
+                stack.callback(pool.shutdown, cancel_futures=True)
+                values = pool.map(_run, range(len(tasks)))
+        yield counted(values)

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from ..core.errors import NotApplicableError
 from ..core.log import Caveat
-from ..core.processes import SharedTasks, started
+from ..core.processes import started
 from ..core.result import Result
 from ..pl.style import for_report
 from .blocks import Answer, Bullets, Chapter, Picture, Section, Table, Text
@@ -77,7 +77,7 @@ class Evidence(NamedTuple):
     chapters: list[Chapter]
     sections: list[Section]
     names: list[str]
-    drawing: SharedTasks[str | None]
+    drawing: Iterator[str | None]
     is_abridged: bool
 
 
@@ -88,7 +88,7 @@ def begin(results: Mapping[str, Any], main: Sequence[str], *, brief: bool = Fals
     sections = [part for one in chapters for part in one.sections(results[one.name])]
     pictures = [block for part in sections for block in part.blocks if isinstance(block, Picture)]
     shown, states = [one for one in pictures if not (brief and one.secondary)], _states(results)
-    with started([partial(_draw, one, states) for one in shown]) as drawing:
+    with started([partial(_draw, one, states) for one in shown], "Drawing", "figures") as drawing:
         yield Evidence(chapters, sections, [one.name for one in shown], drawing, len(shown) < len(pictures))
 
 
@@ -113,7 +113,7 @@ def render(
     answered = [one for one in chapters if one.name in main or one.notable(results[one.name])]
     answers = [answer for one in answered for answer in one.answers(results[one.name])]
     template = templates.get_template("page.html")
-    drawn = zip(evidence.names, evidence.drawing.finish("Drawing", "figures"), strict=True)
+    drawn = zip(evidence.names, evidence.drawing, strict=True)
     figures = {name: svg for name, svg in drawn if svg is not None}
     for part in sections:
         part.blocks = [block for block in part.blocks if not isinstance(block, Picture) or block.name in figures]

@@ -119,8 +119,8 @@ def _resample(course: Course, episodes: Episodes, stays: np.ndarray, resamples: 
         return edges, _gaps(evidence.nodes, stays).argmin(axis=1) == stays[:, 0]
 
     # The tables are so small that threads would only wait for each other.
-    with started([partial(draw_again, draw) for draw in range(resamples)]) as draws:
-        edges, steady = zip(*draws.finish("Resampling", "resamples"), strict=True)
+    with started([partial(draw_again, draw) for draw in range(resamples)], "Resampling", "resamples") as draws:
+        edges, steady = zip(*draws, strict=True)
     return np.mean(edges, axis=0), np.mean(steady, axis=0)
 
 
