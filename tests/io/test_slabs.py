@@ -28,3 +28,10 @@ def test_a_damaged_chunk_is_refused(tmp_path):
         file.create_dataset("counts", data=COUNTS, **GZIP).id.write_direct_chunk((64, 32), b"not what gzip writes")
     with pytest.raises(ValueError, match="cannot be unpacked"):
         read(tmp_path / "a.h5")
+
+
+@pytest.mark.parametrize("room", [(150, None), (None, 333), (None, None)])
+def test_the_newer_layout_with_room_to_grow_is_read(tmp_path, room):
+    with h5py.File(tmp_path / "a.h5", "w", libver="latest") as file:
+        file.create_dataset("counts", data=COUNTS, maxshape=room, **GZIP)
+    np.testing.assert_array_equal(read(tmp_path / "a.h5"), COUNTS)

@@ -41,7 +41,8 @@ def _deflated_chunks(array: h5py.Dataset) -> np.ndarray | None:
     array.id.chunk_iter(lambda chunk: found.append((*chunk[0], *chunk[1:])))
     grid = -(-np.array(array.shape) // array.chunks)
     rows, columns, unfiltered, offsets, sizes = np.array(found, np.int64).reshape(-1, 5).T
-    if len(found) != grid.prod() or unfiltered.any():
+    # HDF5 reports all chunks as one long row where its newer layout has room for more columns.
+    if len(found) != grid.prod() or unfiltered.any() or columns.max() >= array.shape[1]:
         return None
     places = np.zeros((*grid, 2), np.int64)
     places[rows // array.chunks[0], columns // array.chunks[1]] = np.column_stack([offsets, offsets + sizes])
