@@ -39,3 +39,11 @@ def test_the_calibration_reaches_the_least_loss(gap, spread):
     found = _platt(decisions, positive, weights)
     best = minimize(loss, [0.1, 0], bounds=[(0.01, 5), (-20, 20)])
     assert found[0] > 0.0099 and loss(found) < best.fun + 1e-6
+
+
+@pytest.mark.parametrize(("level", "spread"), [(0, 1e-6), (10, 1e-4), (30, 1e-3)])
+def test_decisions_that_are_all_but_equal_give_the_share_of_the_class(level, spread):
+    positive = np.arange(600) < 120
+    decisions = level + spread * (np.random.default_rng(0).normal(size=600) + 0.2 * positive)
+    slope, offset = _platt(decisions, positive, np.ones(600))
+    assert expit(slope * decisions + offset).mean() == pytest.approx(0.2, abs=0.005)

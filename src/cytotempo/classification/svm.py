@@ -17,6 +17,7 @@ from .metrics import balanced_accuracy
 _SEARCH_STEPS = 20_000
 _FINAL_STEPS = 5_000_000
 _LEAST_SLOPE, _NEWTON_STEPS = 0.01, 100  # of the calibration, which usually takes five
+_RIDGE = 1e-6  # on its slope, which decisions that are all but equal would leave without bound
 _TESTED_AT_ONCE = 512  # cells; their kernel stays in the cache
 _LINEAR = 0.0  # in place of a γ
 
@@ -136,23 +137,24 @@ def _platt(decisions: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> 
     decisions, positive, weights = decisions[seen], positive[seen], weights[seen]
     targets = np.where(positive, 1 - 1 / (positive.sum() + 2), 1 / ((~positive).sum() + 2))
 
-    terms = np.column_stack([decisions, np.ones(len(decisions))])
+    centre = decisions.sum() / max(len(decisions), 1)  # votes among many classes lie far from zero
+    terms = np.column_stack([decisions - centre, np.ones(len(decisions))])
 
     def loss(sigmoid: np.ndarray) -> float:
         logits = terms @ sigmoid
-        return float(weights @ (np.logaddexp(0, logits) - targets * logits))
+        return float(weights @ (np.logaddexp(0, logits) - targets * logits) + _RIDGE * sigmoid[0] ** 2 / 2)
 
     sigmoid = np.array([1.0, 0.0])
     for _ in range(_NEWTON_STEPS):
         fitted = special.expit(terms @ sigmoid)
-        gradient = (weights * (fitted - targets)) @ terms
-        curvature = (weights * fitted * (1 - fitted) * terms.T) @ terms + 1e-6 * np.eye(2)  # decisions may all be equal
+        gradient = (weights * (fitted - targets)) @ terms + [_RIDGE * sigmoid[0], 0]
+        curvature = (weights * fitted * (1 - fitted) * terms.T) @ terms + _RIDGE * np.eye(2)
         slope = min(np.linalg.solve(curvature, gradient)[0], sigmoid[0] - _LEAST_SLOPE)
         step = np.array([slope, (gradient[1] - curvature[0, 1] * slope) / curvature[1, 1]])
         before = loss(sigmoid)
         while gradient @ step > 1e-9 and loss(sigmoid - step) > before - gradient @ step / 4:
             step /= 2
         if gradient @ step <= 1e-9:
-            return sigmoid
+            return np.array([sigmoid[0], sigmoid[1] - sigmoid[0] * centre])
         sigmoid -= step
     raise ConvergenceError("The calibration of the SVM's probabilities did not converge.")
