@@ -107,18 +107,20 @@ class Labels:
     def half_size(text: str, size: float) -> np.ndarray:
         return np.array([width(text, size) + 0.03, size / 72 + 0.02]) / 2
 
-    def write(self, text: str, places: np.ndarray, size: float, avoid_arrows: bool = True) -> None:
+    def write(self, text: str, places: np.ndarray, size: float, avoid_arrows: bool = True) -> bool:
+        """Returns whether there was room."""
         half = self.half_size(text, size)
         free = (np.abs(places[:, None] - self._centres) >= half + self._halves).any(axis=2).all(axis=1)
         free &= ((places >= half - 0.1) & (places <= size_of(self._axes) - half + 0.1)).all(axis=1)
         if not free.any():
-            return
+            return False
         crossings = (np.abs(places[free, None] - self._lines) < half).all(axis=2).sum(axis=1)
         place = places[free][(crossings * avoid_arrows).argmin()]
         self._centres, self._halves = np.vstack([self._centres, place]), np.vstack([self._halves, half])
         # A box, not a halo: that would turn the text into outlines, and letters that the font lacks into squares.
         box = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 0.8}
         self._axes.text(place[0], place[1], text, ha="center", va="center_baseline", size=size, bbox=box, zorder=5)
+        return True
 
 
 class Nodes:

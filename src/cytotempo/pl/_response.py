@@ -64,8 +64,8 @@ def response_states(result: Response, *, contrast: str | None = None, ax: Axes |
     axes.hlines(places, rows["distance_low"], rows["distance_high"], colours, linewidth=1.6)
     fills = np.where(rows["fdr"] < result.threshold, colours, "white")
     axes.scatter(rows["distance"], places, 36, fills, edgecolors=colours, zorder=3, clip_on=False)
-    unit = "log2 fold changes" if result.record["distance_of"] == "counts" else "units of the embedding"
-    axes.set(xlim=(0, None), xlabel=f"Size of the response, in {unit}", title=fitted(name, size_of(axes)[0], 9))
+    where = "over all genes" if result.record["distance_of"] == "counts" else "in the embedding"
+    axes.set(xlim=(0, None), xlabel=f"Size of the response (distance {where})", title=fitted(name, size_of(axes)[0], 9))
     return figure
 
 
@@ -234,7 +234,9 @@ def _name_points(axes: Axes, points: np.ndarray, names: pd.Series) -> None:
     labels = Labels(over, places, 0.03, ())
     for place, name in zip(places, names, strict=True):
         text = fitted(name, 1.4, 7)
-        labels.write(text, place + np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]) * (labels.half_size(text, 7) + 0.04), 7)
+        beside = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]) * (labels.half_size(text, 7) + 0.04)
+        if labels.write(text, place + beside, 7):  # a ring tells the named dot from those around it
+            over.plot(*place, "o", markersize=4, color=INK, fillstyle="none", markeredgewidth=0.7, zorder=6)
 
 
 @figure_of("response")

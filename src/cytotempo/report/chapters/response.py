@@ -125,7 +125,7 @@ def _captions(result: Response, paired: bool) -> dict:
         "its 95% interval."
     )
     if result.record["distance_of"] == "counts":
-        distance += " A size of 10 is what 100 genes give that double or halve."
+        distance += " It is no fold change: if 100 genes doubled or halved, it would be 10."
     genes = "Each gene's fold change against its mean expression."
     if "call" in result.genes:
         genes = (
@@ -139,7 +139,8 @@ def _captions(result: Response, paired: bool) -> dict:
         pl.response_genes: genes,
         pl.response_top_genes: f"The leading genes, {by_donor}",
         pl.response_cells: "Where on the map the cells respond. Each cell is tested together with its neighbours, "
-        "whatever their state. In grey cells, no change is shown.",
+        "whatever their state. In grey cells, no change is shown. A shift of 1 is as large as the spread among "
+        "neighbouring cells.",
     }
 
 
