@@ -1,8 +1,12 @@
+from copy import copy
+
 import anndata
 import numpy as np
 import pandas as pd
+from matplotlib.colors import to_rgba
 
 import cytotempo as ct
+from cytotempo.pl.style import PALE
 
 
 def test_the_folder_has_every_table_and_figure_and_keeps_names_as_text(fork, tmp_path):
@@ -37,3 +41,16 @@ def test_run_includes_fates_and_stores_them(fork):
     study = ct.tl.run(fork[::2].copy(), state="state", root="start")
     assert study["fates"].names == ["A", "B"] and not study.failed
     assert (study.adata.obs["likeliest_fate"] == study["fates"].cells["fate"]).all()
+
+
+def test_a_tie_between_fates_is_drawn_in_grey(rooted):
+    tied = copy(rooted)
+    tied.probabilities = rooted.probabilities * 0 + 0.5
+    (dots,) = ct.pl.fates(tied).axes[1].collections
+    assert np.allclose(dots.get_facecolors(), to_rgba(PALE))
+
+
+def test_the_confidence_of_a_rare_fate_comes_with_its_number_of_cells(rooted):
+    rare = copy(rooted)
+    rare.terminal_states = rooted.terminal_states.assign(cells=[3, 200])
+    assert ["from only 3 cells" in line for line in rare.summary().splitlines()[1:]] == [True, False]

@@ -12,6 +12,7 @@ from ..core.errors import InputError, NotApplicableError, listing, not_found
 from ..core.result import Result
 
 LEVEL = 0.05  # the false discovery rate from which a finding is told
+FEW_CELLS = 10  # of a fate, under which its results are rough
 SOURCES = {"root": "the root", "time": "the collection times", "velocity": "RNA velocity"}
 _LEAST_SHARE = 1e-3  # of a state among ancestors or descendants, for it to be listed
 DESCENDANT_COLUMNS = ["time", "descendant", "share"]
@@ -133,7 +134,7 @@ class Fates(Result):
             (self.states["role"] == "initial and terminal") & ~self.states["state"].isin(initial)
         ]
         said = [
-            f"They start as {listing(initial, 12)}.",
+            f"Cells start as {listing(initial, 12)}.",
             *[f"It is not clear what gives rise to {listing(alone, 12)}."] * bool(len(alone)),
             f"The direction comes from {' and '.join(SOURCES[source] for source in self.direction)}.",
         ]
@@ -152,7 +153,8 @@ class Fates(Result):
         lines = [" ".join([f"Cells end as {listing(self.names)}.", *self.remarks()])]
         for fate in self.terminal_states.itertuples():
             genes = ", ".join(self.leading_genes(fate.state, 6))
-            lines.append(f"  {fate.state} (confidence {fate.confidence:.2f}){f': led by {genes}' if genes else ''}")
+            marked = f": marked by {genes}" if genes else ""
+            lines.append(f"  {fate.state} (confidence {confidence_text(fate.confidence, fate.cells)}){marked}")
         return "\n".join([*lines, *([self.effect_of_label()] if self.shifts is not None else [])])
 
     def effect_of_label(self) -> str:
@@ -172,6 +174,12 @@ class Fates(Result):
         sentences.insert(0, "Fates or progress shift." if sentences else "No shift of fate or progress is shown.")
         tested = self.trend_changes["gene"][self.trend_changes["p"].notna()].nunique()
         return " ".join([*sentences, *[f"The trend differs for {n_genes:,} of {tested:,} genes."] * bool(tested)])
+
+
+def confidence_text(confidence: float, n_cells: int) -> str:
+    """That a state is final. A handful of cells can score high, so their number is given too."""
+    few = f", from only {n_cells} cell{'s' * (n_cells != 1)}" if n_cells < FEW_CELLS else ""
+    return f"{confidence:.2f}{few}"
 
 
 def starting_states(states: pd.DataFrame) -> pd.Series:

@@ -31,7 +31,7 @@ from ._layout import (
     size_of,
     swatch,
 )
-from ._plane import colours_of, draw_cells, fit_in
+from ._plane import Nodes, colours_of, draw_cells, fit_in
 from .style import GREY, INK, ORANGE, PALE, figure_of, palette
 from .text import all_fitted, fitted, short_names, widest
 
@@ -63,12 +63,16 @@ def fates(result: Fates) -> Figure:
     drawn, places = _places(result)
     cells, marks = result.cells.iloc[drawn], palette(result.cells["state"].cat.categories)
     figure, axes = panels(2, 2, 3.8, top=_TITLE, legend=groups_legend(marks))
-    commitment = cells["commitment"].fillna(0).to_numpy()[:, None]
-    faded = commitment * colours_of(cells["fate"], marks) + (1 - commitment) * np.array(to_rgba(PALE))
+    # Where two fates are all but tied, noise decides which is ahead, and would paint patches of both.
+    ranked = np.sort(np.pad(result.probabilities.iloc[drawn].to_numpy(), ((0, 0), (1, 0))), axis=1)
+    strength = np.nan_to_num(np.minimum(cells["commitment"].to_numpy(), ranked[:, -1] - ranked[:, -2]))[:, None]
+    faded = strength * colours_of(cells["fate"], marks) + (1 - strength) * np.array(to_rgba(PALE))
     shown = {"State": colours_of(cells["state"], marks), "Likeliest fate": faded}
     for panel, (title, colours) in zip(axes, shown.items(), strict=True):
         draw_cells(panel, fit_in(panel, places)[0], colours)
         panel.set_title(title)
+    if any(mark.letter for mark in marks.values()):
+        Nodes(fit_in(axes[0], places)[0], cells["state"], marks, apart=-0.03).draw_letters(axes[0])
     return figure
 
 
@@ -115,7 +119,9 @@ def fate_ancestors(result: Fates, *, fate: str | None = None, ax: Axes | None = 
     seen = pd.concat(tables.values()).query("share >= 0.02")["state"].unique()
     legend = [swatch(name, mark.colour) for name, mark in marks.items() if name in seen]
     step = -(-len(times) // _MOST_TIMES_NAMED)
-    names = all_fitted(times[::step], 1.0)
+    names = all_fitted(
+        (f"time {time}" if str(time).replace(".", "").isdigit() else time for time in times[::step]), 1.0
+    )
     room = widest(names) + 0.25
     margins: Any = {"left": room + EDGE, "right": 0.25, "top": _TITLE, "bottom": AXIS, "gap": room + 0.1}
     figure, axes = panels(len(tables), 4, max(0.2 * len(names), 0.8), **margins, most_width=4, legend=legend, ax=ax)

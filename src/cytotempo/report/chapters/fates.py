@@ -6,7 +6,7 @@ import pandas as pd
 
 from ... import pl
 from ...access.layout import store_layout
-from ...fates.result import LEVEL, SOURCES, Fates
+from ...fates.result import LEVEL, SOURCES, Fates, confidence_text
 from ..blocks import Answer, Chapter, Picture, Section, Table
 from ..exhibit import Exhibit, Listing, Path
 from ..references import Citations
@@ -21,11 +21,13 @@ def _label(result: Fates) -> str:
 
 
 def answers(result: Fates) -> Iterator[Answer]:
-    ends = [f"{row.state} ({row.confidence:.2f})" for row in result.terminal_states.itertuples()]
+    ends = [
+        f"{row.state} ({confidence_text(row.confidence, row.cells)})" for row in result.terminal_states.itertuples()
+    ]
     details = [f"The confidence that each is a final state: {joined(ends, 12)}.", *result.remarks()]
     for name in result.terminal_states.nlargest(6, "cells").sort_index()["state"]:
         genes = result.leading_genes(name, 4)
-        details += [f"{joined(genes)} lead{'s' * (len(genes) == 1)} toward {name}."] if genes else []
+        details += [f"{joined(genes)} mark{'s' * (len(genes) == 1)} the way to {name}."] if genes else []
     yield Answer("What will the cells become?", f"{joined(result.names, 12)}.", " ".join(details))
     if result.shifts is not None:
         yield Answer.from_summary(f"Does {_label(result)} change their fates?", result.effect_of_label())
@@ -34,16 +36,19 @@ def answers(result: Fates) -> Iterator[Answer]:
 def sections(result: Fates) -> Iterator[Section]:
     likeliest = (
         "The cells' states, and their likeliest fates. A cell is drawn paler the less committed it is, that is, the "
-        "more evenly its probability is spread over the fates."
+        "more evenly its probability is spread over the fates. It is grey where two fates are about equally likely."
     )
-    ancestors = "At each time, the states of the cells that will end in each fate."
+    chances = (
+        "The probability of each fate. It is estimated from similar cells, not traced, and reflects how many cells of "
+        "each lineage were sampled. It does not allow for progenitors that never mature."
+    )
+    ancestors = "At each time, the states of the cells that have reached each fate or are estimated to be bound for it."
     shares = "How each state's cells are divided between the fates."
     steps = "Each state's role and parent, and whether times and velocity agree with that step"
     yield Section(
         "Fates",
         Picture("fates", likeliest, pl.fates, result),
-        len(result.names) > 1
-        and Picture("fate_probabilities", "The probability of each fate.", pl.fate_probabilities, result),
+        len(result.names) > 1 and Picture("fate_probabilities", chances, pl.fate_probabilities, result),
         Picture("fate_shares", shares, pl.fate_shares, result, secondary=True),
         "time" in result.cells and Picture("fate_ancestors", ancestors, pl.fate_ancestors, result),
         Table(
@@ -54,13 +59,14 @@ def sections(result: Fates) -> Iterator[Section]:
         Table(steps, result.states.drop(columns=list(result.probabilities)), "fate_states.csv", folded=True),
     )
     heat = (
-        "The genes that lead toward each fate rather than to the others, in the order in which they are switched on. "
-        "Progress is the share of the way from the start to the fate that a cell has gone."
+        "The genes that mark the way to each fate rather than to the others, in the order in which they are switched "
+        "on. They go with the fate, and need not cause it. Progress is the share of the way from the start to the fate "
+        "that a cell has gone."
     )
     curves = "The leading genes of each fate, along the way to it."
     leading = result.genes[result.genes["fdr"] <= LEVEL].groupby("fate").head(10).drop(columns=["p", "onset_order"])
     yield Section(
-        "Genes that lead to each fate",
+        "The genes of each fate",
         Picture("fate_heatmap", heat, pl.fate_heatmap, result),
         Picture("fate_trends", curves, pl.fate_trends, result, secondary=True),
         Table("The leading genes of each fate", leading, "fate_genes.csv", folded=True),
@@ -84,7 +90,9 @@ def methods(result: Fates, cite: Citations) -> Iterator[str]:
     states = (
         f"the states of {quoted(settings['state'])}" if "state" in settings else f"Leiden clusters {cite('leiden')}"
     )
-    embedding = quoted("fused" if settings["merged"] else settings["embedding"])
+    embedding = f"the embedding {quoted(settings['embedding'])}"
+    if settings["merged"]:
+        embedding = "cytotempo's “fused” embedding of spliced and unspliced counts"
     if settings["terminal"] is None:
         yield (
             f"Terminal states were those among {states} that ended a branch in at least half of "
@@ -94,7 +102,7 @@ def methods(result: Fates, cite: Citations) -> Iterator[str]:
         yield f"Among {states}, {joined(map(quoted, result.names))} were taken as terminal."
     yield (
         f"Fate probabilities were the absorption probabilities {cite('cellrank')} of a random walk on "
-        f"{counted(len(result.terminal_cells), 'cell')} in the embedding {embedding}, directed by "
+        f"{counted(len(result.terminal_cells), 'cell')} in {embedding}, directed by "
         f"{joined(SOURCES[source] for source in result.direction)}."
     )
     if len(result.names) > 1:
