@@ -150,8 +150,8 @@ def _for_each_arm(
 def _flows_and_genes(graph: StateGraph) -> Iterator[Any]:
     caption = (
         "How cells move between states. A bar is a state's share of the cells at one time, and a band shows where its "
-        "cells go by the next. Cells follow only the transitions above, so a state that none leads to grows or "
-        "arrives by itself. Flows are estimated from expression, which cannot tell cell division from inflow."
+        "cells go by the next. Cells follow only the transitions above, so a state with no known parent gets no "
+        "cells from the others. Flows are estimated from expression, which cannot tell cell division from inflow."
     )
     yield Picture("flows", caption, pl.flows, graph)
     assert graph.flows is not None

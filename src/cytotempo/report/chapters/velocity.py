@@ -19,9 +19,9 @@ _DIRECTION = (
     "have no confident direction, its genes disagree, or its two states differ too little in the way the cells move."
 )
 _PORTRAITS = (
-    "The genes that follow the motion best, after any that you named. Each dot is a cell's normalised counts, "
-    "averaged with its neighbours'. Unspliced RNA comes first, so a gene is being switched on in the cells that have "
-    "more of it than at the steady state (dashed), and off in those that have less."
+    "Any genes that you named, and then those that best support the arrows. Each dot is a cell's normalised counts, "
+    "averaged with its neighbours'. Unspliced RNA comes first, so more of it than at the steady state (dashed) "
+    "suggests that a gene is being switched on, and less that it is being switched off. One gene alone can mislead."
 )
 _SWITCHING = (
     "The genes that change fastest in each state's confident cells. The rate is in standard deviations of the gene, "
