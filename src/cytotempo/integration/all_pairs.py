@@ -7,9 +7,9 @@ import numpy as np
 
 from ..core.log import progress
 from ..core.parallel import parallel_map
-from ..numerics.exact_search import keep_smallest
 from ..numerics.neighbors import EXACT_UP_TO, SPARE, Neighbors, draw_among_twins, nearest_neighbors
 from ..numerics.pairs import pair_distances
+from ..numerics.smallest import Smallest
 
 Value = TypeVar("Value")
 Tile = Callable[[slice, slice], np.ndarray]  # the float32 entries in some rows and columns
@@ -52,16 +52,16 @@ def sum_rows(tile: Tile, n: int, description: str) -> np.ndarray:
 
 def smallest_in_rows(tile: Tile, n: int, k: int, description: str) -> tuple[np.ndarray, np.ndarray]:
     """The columns and values of each row's `k` smallest entries, unordered."""
-    values, best, cells = np.full((n, k), np.inf, np.float32), np.zeros((n, k), np.int32), np.arange(n)
+    best, cells = Smallest(n, k), np.arange(n)
 
     def offer(rows: slice, columns: slice) -> None:
         entries = tile(rows, columns)
-        keep_smallest(entries, cells[rows], columns.start, values, best)
+        best.offer(entries, cells[rows], columns.start)
         if rows != columns:
-            keep_smallest(np.ascontiguousarray(entries.T), cells[columns], rows.start, values, best)
+            best.offer(np.ascontiguousarray(entries.T), cells[columns], rows.start)
 
     visit_tiles(offer, n, description)
-    return best, values
+    return best.result()
 
 
 class SquaredDistances:

@@ -72,7 +72,10 @@ def _extent(distances: np.ndarray, needed: np.ndarray, sizes: np.ndarray, k: int
     return float(((distances <= reach * last) @ sizes).mean()), n_sure, reach
 
 
-def search_groups(points: np.ndarray, queries: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+def search_groups(
+    points: np.ndarray, queries: np.ndarray, k: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's `k` nearest points, unordered, and an order of the queries that keeps near ones together."""
     coarse = _group_centres(points, rng)
     coarse_group = search_all(coarse, points, 1)[:, 0]
     group, centres, spreads = _shells(points, coarse, coarse_group)
@@ -85,13 +88,13 @@ def search_groups(points: np.ndarray, queries: np.ndarray, k: int, rng: np.rando
     extents = [_extent(_distances(as_probes(sample, origin), option), needed, sizes, k) for option in options]
     (n_met, n_sure, reach), centre_targets = min(extents), options[extents.index(min(extents))]
     if n_met > len(points) / 2:  # structureless data: grouping would save nothing
-        return search_all(points, queries, k, "Neighbours")
+        return search_all(points, queries, k, "Neighbours"), np.arange(len(queries))
 
     by_group = np.argsort(group, kind="stable").astype(np.int32)
     bounds = np.searchsorted(group[by_group], np.arange(len(centres) + 1))
     targets = as_targets(points[by_group], origin)
 
-    # A query's nearest groups come first: they fill its heap with close points, which the rest seldom displace.
+    # A query's nearest groups come first: they offer it close points, which the rest seldom displace.
     n_first = min(n_sure, int(np.ceil(2 * k * len(centres) / len(points))))
 
     def visits(wanted: np.ndarray) -> Iterator[tuple[np.ndarray, int, int]]:
@@ -114,7 +117,7 @@ def search_groups(points: np.ndarray, queries: np.ndarray, k: int, rng: np.rando
     candidates = np.empty((len(queries), k), np.int32)
     for chunk, found in zip(chunks, imap(search, chunks, "Neighbours", unit="blocks of cells"), strict=True):
         candidates[chunk] = found
-    return candidates
+    return candidates, np.concatenate(chunks)
 
 
 def _tour(centres: np.ndarray) -> np.ndarray:

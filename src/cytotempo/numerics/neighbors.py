@@ -35,31 +35,37 @@ def nearest_neighbors(
         exact = min(len(points), len(queries)) <= EXACT_UP_TO
     rng = np.random.default_rng(seed)
     if exact:
-        candidates = search_all(points, queries, n_candidates, "Neighbours")
+        candidates, order = search_all(points, queries, n_candidates, "Neighbours"), np.arange(len(queries))
     else:
-        candidates = search_groups(points, queries, n_candidates, rng)
-    found = _rank(points, queries, candidates, k, own)
+        candidates, order = search_groups(points, queries, n_candidates, rng)
+    found = _rank(points, queries, candidates, order, k, own)
     if k > 0:
         draw_among_twins(points, found.indices, own, rng)
     return found
 
 
-def _rank(points: np.ndarray, queries: np.ndarray, candidates: np.ndarray, k: int, own: bool) -> Neighbors:
-    """Order the candidates by true distance: that of the products is too rough for close or identical cells."""
+def _rank(
+    points: np.ndarray, queries: np.ndarray, candidates: np.ndarray, order: np.ndarray, k: int, own: bool
+) -> Neighbors:
+    """Order the candidates by true distance: that of the products is too rough for close or identical cells.
+
+    The queries take their turns in `order`. Near ones share candidates, which then stay in the cache.
+    """
     found = Neighbors(np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32))
     step = max(1, 2**18 // (candidates.shape[1] * points.shape[1]))
 
     def rank(start: int) -> None:
-        indices = candidates[start : start + step]
+        rows = order[start : start + step]
+        indices = candidates[rows]
         gaps = points.take(indices, axis=0)
-        gaps -= queries[start : start + step, None]
+        gaps -= queries[rows, None]
         squared = np.einsum("ijk,ijk->ij", gaps, gaps)
         if own:
-            squared[indices == np.arange(start, start + len(indices))[:, None]] = np.inf
+            squared[indices == rows[:, None]] = np.inf
         # Non-negative floats sort as their bits do, so one integer sort orders by distance and then by index.
         keys = np.sort(squared.view(np.int32).astype(np.int64) << 32 | indices, axis=1)[:, :k]
-        found.indices[start : start + step] = keys & (2**32 - 1)
-        found.distances[start : start + step] = np.sqrt((keys >> 32).astype(np.int32).view(np.float32))
+        found.indices[rows] = keys & (2**32 - 1)
+        found.distances[rows] = np.sqrt((keys >> 32).astype(np.int32).view(np.float32))
 
     for _ in imap(rank, range(0, len(queries), step), ahead=64):
         pass

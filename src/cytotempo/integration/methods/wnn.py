@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse, special
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from ...core.parallel import imap
 from ...core.parameters import Parameter
@@ -39,7 +40,7 @@ class _Space:
     close: sparse.csr_matrix  # averages over each cell's nearest others
     bandwidths: np.ndarray
 
-    def affinity(self, distances: np.ndarray, cells: slice = slice(None)) -> np.ndarray:
+    def affinity(self, distances: np.ndarray, cells: np.ndarray | slice = slice(None)) -> np.ndarray:
         """`distances` has a row for each of the cells."""
         gaps = np.maximum(distances - self.nearest[cells, None], 0)
         return np.exp(-gaps / self.bandwidths[cells, None])
@@ -79,20 +80,22 @@ def _space(inputs: Inputs, view: int, n_pcs: int, n_candidates: int, k: int) -> 
 
 
 def _choose(spaces: list[_Space], weights: np.ndarray, k: int) -> Neighbors:
-    def choose(cells: slice) -> tuple[np.ndarray, np.ndarray]:
+    def choose(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         candidates = np.sort(np.hstack([space.candidates[cells] for space in spaces]), axis=1)
-        own = np.arange(cells.start, cells.stop)[:, None]
         affinity = np.zeros(candidates.shape, np.float32)
         for space, weight in zip(spaces, weights[cells].T, strict=True):
-            affinity += weight[:, None] * space.affinity(pair_distances(space.points, own, candidates), cells)
+            affinity += weight[:, None] * space.affinity(
+                pair_distances(space.points, cells[:, None], candidates), cells
+            )
         affinity[:, 1:][candidates[:, 1:] == candidates[:, :-1]] = -1  # a candidate of both views counts once
         best = np.argpartition(-affinity, k - 1, axis=1)[:, :k]
         best = np.take_along_axis(best, np.argsort(-np.take_along_axis(affinity, best, 1), axis=1), 1)
         distances = np.sqrt(np.maximum(1 - np.take_along_axis(affinity, best, 1), 0) / 2)
         return np.take_along_axis(candidates, best, 1), distances
 
-    parts = list(imap(choose, runs(len(weights)), "Weighing neighbours", unit="blocks of cells"))
-    return Neighbors(*map(np.concatenate, zip(*parts, strict=True)))
+    order = reverse_cuthill_mckee(spaces[0].close)  # near cells share candidates, which then stay in the cache
+    parts = imap(choose, [order[run] for run in runs(len(order))], "Weighing neighbours", unit="blocks of cells")
+    return Neighbors(*(np.concatenate(part)[np.argsort(order)] for part in zip(*parts, strict=True)))
 
 
 def wnn(inputs: Inputs, *, n_pcs: int, n_candidates: int, edges: str, n_neighbors: int) -> Integration:
