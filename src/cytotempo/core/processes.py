@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -40,6 +40,21 @@ def _run(number: int) -> Any:
 
 
 @contextmanager
+def _pool(tasks: Sequence[Callable[[], Any]], copies: int) -> Iterator[ProcessPoolExecutor]:
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(copies, multiprocessing.get_context("fork"), _begin, (tasks,))
+    try:
+        yield pool
+    finally:
+        with suppress(RuntimeError):  # the pool's thread could not start
+            pool.shutdown(cancel_futures=True)
+        # A pool that only half started leaves its copies, and at its exit the command would wait for them for ever.
+        for copy in set(multiprocessing.active_children()) - others:
+            copy.kill()
+            copy.join()
+
+
+@contextmanager
 def started(tasks: Sequence[Callable[[], Value]], description: str, unit: str) -> Iterator[Iterator[Value]]:
     """Begin tasks that only compute a value from what is in memory. The block goes on, and gets the values in order.
 
@@ -47,18 +62,24 @@ def started(tasks: Sequence[Callable[[], Value]], description: str, unit: str) -
     """
     may_fork = owns_process.get() and sys.platform == "linux" and threading.current_thread() is threading.main_thread()
     copies = min(n_threads(), len(tasks), _MOST_COPIES)
-    values: Iterator[Value] = (task() for task in tasks)
+    from_copies: Iterator[Value] = iter(())
 
-    def counted(values: Iterator[Value]) -> Iterator[Value]:
+    def values() -> Iterator[Value]:
+        n_done = 0
         with progress(description, len(tasks), unit) as advance:
-            for value in values:
+            with suppress(BrokenExecutor):  # a copy was killed, as for lack of memory, so the command does the rest
+                for value in from_copies:
+                    n_done += 1
+                    advance()
+                    yield value
+            for task in tasks[n_done:]:
+                value = task()
                 advance()
                 yield value
 
     with ExitStack() as stack:
         if may_fork and copies > 1:
-            with suppress(OSError):  # a container may have no shared memory for the pool's locks
-                pool = ProcessPoolExecutor(copies, multiprocessing.get_context("fork"), _begin, (tasks,))
-                stack.callback(pool.shutdown, cancel_futures=True)
-                values = pool.map(_run, range(len(tasks)))
-        yield counted(values)
+            # There may be no room for another process or thread, or no shared memory for the pool's locks.
+            with suppress(OSError, RuntimeError):
+                from_copies = stack.enter_context(_pool(tasks, copies)).map(_run, range(len(tasks)))
+        yield values()
