@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import anndata
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -63,3 +64,17 @@ def test_an_input_that_is_not_kept_loses_its_counts_to_the_result(course, only):
     study = ct.tl.run(given, **COLUMNS, keep_input=False)
     assert given.X is None and not given.layers
     assert (study.adata.layers["counts"] != course[study.adata.obs_names].X).sum() == 0
+
+
+def test_an_input_that_is_not_kept_keeps_its_file(course, only, tmp_path):
+    only()
+    course.copy().write_h5ad(path := tmp_path / "cells.h5ad")
+    study = ct.tl.run(anndata.read_h5ad(path, backed="r"), **COLUMNS, keep_input=False)
+    assert (study.adata.layers["counts"][:] != course[study.adata.obs_names].X).sum() == 0
+    assert (anndata.read_h5ad(path).X != course.X).sum() == 0
+
+
+@pytest.mark.parametrize(("name", "start"), [("timecourse", "time"), ("fates", "root"), ("trajectory", "root")])
+def test_a_single_analysis_reports_its_preparation_too(course, name, start, tmp_path):
+    getattr(ct.tl, name)(course, state="state", **{start: {"time": "time", "root": "1A"}[start]}).write(tmp_path)
+    assert "Counts were normalised by" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -12,7 +12,7 @@ from ..core.errors import InputError, NotApplicableError, listing, not_found
 from ..core.result import Result
 
 LEVEL = 0.05  # the false discovery rate from which a finding is told
-FEW_CELLS = 10  # of a fate, under which its results are rough
+FEW_CELLS = 10  # of a fate, under which its results are rough and it has no trends: half of a neighbourhood
 SOURCES = {"root": "the root", "time": "the collection times", "velocity": "RNA velocity"}
 _LEAST_SHARE = 1e-3  # of a state among ancestors or descendants, for it to be listed
 DESCENDANT_COLUMNS = ["time", "descendant", "share"]

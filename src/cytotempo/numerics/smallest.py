@@ -46,7 +46,7 @@ def _gather(
 ) -> None:
     """The inner loops have no branches, so that they vectorise or at least are never mispredicted."""
     for i, row in enumerate(rows):
-        values, items, count, limit = all_values[row], all_items[row], np.int64(counts[row]), limits[row]
+        values, items, count, limit = all_values[row], all_items[row], int(counts[row]), limits[row]
         for start in range(0, tile.shape[1], _RUN):
             run = tile[i, start : start + _RUN]
             hit = False
@@ -70,9 +70,9 @@ def _gather(
                 for j in range(count):
                     n_middle = np.int32(n_middle + (values[j] <= middle))
                 if n_middle < k:
-                    low, n_low = middle, n_middle
+                    low, n_low = middle, int(n_middle)
                 else:
-                    limit, n_high = middle, n_middle
+                    limit, n_high = middle, int(n_middle)
             offered, count, room = count, 0, k - n_low
             for j in range(offered):
                 value = values[j]

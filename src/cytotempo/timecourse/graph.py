@@ -199,7 +199,9 @@ class StateGraph(Result):
         """A line for each edge, with how far it can be trusted."""
         lines = []
         for edge in _filled(self.edges):
-            remarks = [f"{name} {edge[name]:.2f}" for name in ("confidence", "support") if name in edge]
+            remarks = [f"confidence {edge['confidence']:.2f}"] if "confidence" in edge else []
+            if "support" in edge and not remarks:
+                remarks.append(f"found in {edge['support']:.0%} of resamples")
             remarks += [f"velocity {edge['velocity']}"] if "velocity" in edge else []
             if edge.get(self.measure, 1) < WEAK:
                 has_rival = edge.get(f"runner_up_{self.measure}", 0) >= _RIVAL
@@ -229,8 +231,8 @@ class StateGraph(Result):
         if together.empty:
             return []
         return [
-            "The times cannot order states that first appear together, so one of these may arise through another: "
-            f"{_some(list(together))}."
+            "The times cannot order states that become established together, so one of these may arise through "
+            f"another: {_some(list(together))}."
         ]
 
     def _described(self) -> list[str]:

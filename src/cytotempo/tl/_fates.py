@@ -22,12 +22,13 @@ from ..fates.ends import Clues, Ends, find_ends
 from ..fates.infer import Walk, walk_to_fates
 from ..fates.landmarks import denoised
 from ..fates.lineage import with_times
-from ..fates.result import Fates, Passage, starting_states
+from ..fates.result import FEW_CELLS, Fates, Passage, starting_states
 from ..numerics.fingerprint import fingerprint
 from ..timecourse.graph import LIKELY
 from . import _fates_inputs as inputs
 from . import _fates_tables as tables
 from ._fates_inputs import ASK_FOR_ROOT, Cells, Request
+from ._inputs import preparation_of
 from .analysis import Analysis, Options
 
 PARAMETERS = (
@@ -123,6 +124,7 @@ def fates(
     result.record |= {"protocol": protocol, "seed": seed, "parameters": chosen, "input_hash": input_hash}
     result.record |= {"decisions": decisions, "direction": result.direction}
     result.adata, result.colours = data, stored_colours(adata, state)
+    result.supporting = preparation_of(data)
     store(data, result)
     return result
 
@@ -236,10 +238,10 @@ def _tell(result: Fates) -> None:
     }.items():
         if (states["role"] == role).any():
             decide(text.format(listing(states["state"][states["role"] == role])))
-    rare = result.terminal_states.query(f"cells < {tables.FEW_CELLS}")["state"]
+    rare = result.terminal_states.query(f"cells < {FEW_CELLS}")["state"]
     if len(rare):
         caution(
-            f"These fates have under {tables.FEW_CELLS} cells, so their probabilities and genes are rough, and they "
+            f"These fates have under {FEW_CELLS} cells, so their probabilities and genes are rough, and they "
             f"get no trends: {listing(rare)}."
         )
     if len(result.names) == 1:

@@ -234,7 +234,7 @@ def _merged(sample: AnnData, protocol: str, seed: int) -> np.ndarray | None:
     except NotApplicableError as error:
         decide(f"The two layers could not be merged. {error}")
         return None
-    decide("Merged spliced and unspliced counts by the method fused. For spliced counts alone, use --embedding pca.")
+    decide("Cells are compared by their spliced and unspliced counts. For spliced counts alone, use --embedding pca.")
     return sample.obsm["X_fused"]
 
 

@@ -13,13 +13,12 @@ from ..fates.ends import Clues, Ends
 from ..fates.flow import CLEAR_Z
 from ..fates.infer import Walk
 from ..fates.lineage import later_than
-from ..fates.result import LEVEL
+from ..fates.result import FEW_CELLS, LEVEL
 from ..numerics.blocks import Matrix, load_dense, take_rows
 from ..numerics.sampling import random_cells
 from ..timecourse.graph import LIKELY
 from ._fates_inputs import Cells
 
-FEW_CELLS = 10  # of a fate, under which it has no trends: half of a neighbourhood
 _GENES_WITH_TRENDS = 50  # of each fate
 _CELLS_FOR_TRENDS = 30_000  # in the test across donors, whose power depends on the donors long before that
 _VERDICTS = np.array(["disagrees", "unclear", "agrees"], object)

@@ -14,7 +14,7 @@ from ..integration.method import Inputs
 from ..io.shared import likely_cells
 from ..numerics.storage import fits_in_memory
 from ..numerics.transpose import ColumnCollector, columns
-from ..pp import ensure_prepared
+from ..pp import Preparation, ensure_prepared, report
 from ..velocity.neighborhoods import Neighborhoods
 from ._velocity import velocity
 
@@ -37,6 +37,11 @@ def prepared_if_raw(
     if has_graph_or_embedding(adata) or embedding_name(adata, embedding) != "pca":
         return adata
     return ensure_prepared(adata, protect=[column for column in protect if column], protocol=protocol, seed=seed)
+
+
+def preparation_of(adata: AnnData) -> tuple[Preparation, ...]:
+    """What a result's report should say of quality control and normalisation: nothing, if they were not ours."""
+    return (report(adata),) if is_prepared(adata) else ()
 
 
 def integration_inputs(

@@ -229,7 +229,9 @@ def _prepare(
 
 def _taken_from(adata: AnnData) -> AnnData:
     taken = shallow_copy(adata)
-    adata.X, adata.layers = None, {}
+    adata.layers = {}
+    if not adata.isbacked:  # that X is in the user's file, and takes no memory
+        adata.X = None
     return taken
 
 

@@ -22,6 +22,7 @@ from ..timecourse.course import Course
 from ..timecourse.graph import StateGraph
 from ..timecourse.method import TimeMethod
 from ..trajectory.edges import edge_f1, edge_list, edit_distance
+from ._inputs import preparation_of
 from ._timecourse_graphs import Found, state_graphs
 from ._timecourse_inputs import CourseOptions, Settings, check_course, read_course, settings_for
 from .analysis import Analysis, GeneSets, Options
@@ -122,6 +123,7 @@ def timecourse(
     for graph in (first, *graphs.values()):
         for part in (graph, *graph.by_arm.values()):
             part.colours, part.source = stored_colours(adata, state), source
+    first.supporting = preparation_of(inputs.adata)
     return first
 
 

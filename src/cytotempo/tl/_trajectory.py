@@ -32,7 +32,7 @@ from ..trajectory.drivers import MAX_CELLS, Drivers, sample_cells
 from ..trajectory.inference import EVALUATORS, Evaluator, Inferred, check_state_count
 from ..trajectory.result import TrajectoryResult
 from ..trajectory.rings import rings
-from ._inputs import prepared_if_raw
+from ._inputs import preparation_of, prepared_if_raw
 
 PARAMETERS = (
     *inference.PARAMETERS,
@@ -142,6 +142,7 @@ def trajectory(
         },
     )
     result.colours, result.source = stored_colours(adata, state), shallow_copy(adata)
+    result.supporting = preparation_of(adata)
     return result
 
 

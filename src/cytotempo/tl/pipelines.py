@@ -13,14 +13,13 @@ from ..access.layout import store_layout
 from ..access.source import usable_counts
 from ..access.subset import shallow_copy
 from ..access.velocity import VELOCITY_VIEWS, lacks_velocity, stored_velocity
-from ..access.views import is_prepared
 from ..core.errors import InputError
 from ..core.parameters import names_of
 from ..core.result import Result
 from ..integration import registry
 from ..io.shared import evident_cells
 from ..numerics.storage import MAX_CELLS_IN_MEMORY
-from ._inputs import expected_shape
+from ._inputs import expected_shape, preparation_of
 from ._integrate import check_key, choose_method, integrate
 from ._resume import resume, velocity_steps
 from ._velocity import check_velocity, velocity, with_new_velocity
@@ -72,7 +71,7 @@ def fit_and_check(
     result = velocity_trust(adata, **questions, protocol=protocol, seed=seed)
     if result.record["origin"] == "fitted":
         velocity_graph(adata, seed=seed)
-    result.adata, result.supporting = adata, (pp.report(adata),) if is_prepared(adata) else ()
+    result.adata, result.supporting = adata, preparation_of(adata)
     return result
 
 

@@ -163,8 +163,11 @@ def _explain(course: Course, episodes: Episodes, evidence: Evidence) -> None:
         decide(f"{course.states[state]!r} was left out of the lineage. {WHY_LEFT_OUT}")
     if episodes.root_is_mixed:
         caution(f"The root was kept as you named it, but it may pass for the parent of any state. {WHY_LEFT_OUT}")
-    if not episodes.observed.contact.counted.all():
-        decide("Cells that lie wholly among those of other states may be mislabelled, and were given no weight.")
+    if n_strays := np.count_nonzero(~episodes.observed.contact.counted):
+        decide(
+            "Cells that lie wholly among those of other states may be mislabelled, and were given no weight: "
+            f"{n_strays:,} of {len(episodes.observed.contact.counted):,}."
+        )
     if len(episodes.state) == 1 or not rests_on_root(evidence):
         return
     same = "The shares of the states differ no more between times than " + (
