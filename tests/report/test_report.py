@@ -97,6 +97,8 @@ def test_sections_that_do_not_apply_are_left_out(results, tmp_path):
     assert re.findall("<h2>(.*)</h2>", (tmp_path / "report.html").read_text(encoding="utf-8")) == [
         "Time course",
         "Flows and genes",
+        "Quality control",
+        "Batch correction",
         "Methods",
     ]
 
