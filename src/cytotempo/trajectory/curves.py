@@ -1,11 +1,11 @@
 """Principal curves: polylines that are smoothed through the cells and projected onto in turn."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import scipy  # it loads `optimize`, which is slow to import, when that is first used
-from scipy import linalg, sparse
+from scipy import linalg
 
 from ..core.parallel import imap, parallel_map
 from ..numerics.kernels import kernel
@@ -15,7 +15,6 @@ _DEGREES_OF_FREEDOM = 5
 _STRETCH = 2.0  # how many of their own lengths the end segments may grow
 _ROWS_IN_CACHE, _ROWS_PER_PIECE = 512, 64 * 512
 _N_SPANS = 20
-_CUBICS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6  # by power, then by B-spline
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,20 +24,27 @@ class Curve:
     pseudotime: np.ndarray  # each cell's arc length
     error: np.ndarray  # each cell's squared distance from the curve
 
-    @property
+    @cached_property
     def arc(self) -> np.ndarray:
         return np.linspace(0, self.length, N_POINTS)
 
     def at(self, pseudotime: np.ndarray) -> np.ndarray:
+        """The points at ascending pseudotimes."""
         return _interpolate(pseudotime, self.arc, self.points)
 
 
+@kernel()
 def _interpolate(wanted: np.ndarray, arc: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Points along a polyline. Beyond its ends, the end segments continue."""
-    segment = np.clip(arc.searchsorted(wanted) - 1, 0, len(arc) - 2)
-    width = np.diff(arc)[segment]
-    along = np.divide(wanted - arc[segment], width, out=np.zeros(len(wanted)), where=width > 0)
-    return points[segment] + along[:, None] * (points[segment + 1] - points[segment])
+    """Points along a polyline, at ascending arc lengths. Beyond its ends, the end segments continue."""
+    found = np.empty((len(wanted), points.shape[1]))
+    j = 0
+    for i in range(len(wanted)):
+        while j < len(arc) - 2 and arc[j + 1] < wanted[i]:
+            j += 1
+        along = (wanted[i] - arc[j]) / (arc[j + 1] - arc[j]) if arc[j + 1] > arc[j] else 0.0
+        for axis in range(points.shape[1]):
+            found[i, axis] = points[j, axis] + along * (points[j + 1, axis] - points[j, axis])
+    return found
 
 
 def _pieces(n_cells: int) -> list[slice]:
@@ -47,64 +53,84 @@ def _pieces(n_cells: int) -> list[slice]:
 
 def project(cells: np.ndarray, points: np.ndarray, stretch: float = _STRETCH) -> Curve:
     """Project centred float32 cells onto a polyline, and cut it to the part that they cover."""
-    steps = np.diff(points, axis=0)
-    squared = np.einsum("ij,ij->i", steps, steps)
-    arc = np.append(0, np.cumsum(np.sqrt(squared)))
-    lowest, highest = np.zeros(len(steps)), np.ones(len(steps))
-    lowest[0], highest[-1] = -stretch, 1 + stretch
-    norms, offsets = np.einsum("ij,ij->i", points[:-1], points[:-1]), np.einsum("ij,ij->i", points[:-1], steps)
-    inverse = np.divide(1, squared, out=np.zeros(len(steps)), where=squared > 1e-30)
-    segments = np.array([norms, offsets, squared, inverse, lowest, highest], np.float32)
-    corners = points.astype(np.float32)
-    segment, along, error = np.empty(len(cells), np.int64), np.empty(len(cells)), np.empty(len(cells))
-
-    def place(part: slice) -> None:
-        for start in range(part.start, part.stop, _ROWS_IN_CACHE):
-            rows = slice(start, start + _ROWS_IN_CACHE)
-            _nearest(corners @ cells[rows].T, segments, segment[rows], along[rows], error[rows])
-
-    parallel_map(place, _pieces(len(cells)))
-    pseudotime = arc[segment] + along * np.sqrt(squared)[segment]
+    arc, segments = _measure(points, float(stretch))
+    line = points.astype(np.float32), arc, segments
+    pseudotime, error = np.empty((2, len(cells)))
+    parallel_map(lambda part: _place(cells[part], *line, pseudotime[part], error[part]), _pieces(len(cells)))
     start, stop = pseudotime.min(), pseudotime.max()
-    error = np.maximum(error + np.einsum("ij,ij->i", cells, cells), 0)
     return Curve(_interpolate(np.linspace(start, stop, N_POINTS), arc, points), stop - start, pseudotime - start, error)
 
 
-@kernel()
-def _nearest(
-    products: np.ndarray, segments: np.ndarray, segment: np.ndarray, along: np.ndarray, error: np.ndarray
+@kernel(fastmath={"reassoc"})
+def _measure(points: np.ndarray, stretch: float) -> tuple[np.ndarray, np.ndarray]:
+    """The arc length at each corner, and a row for each segment with the terms of a cell's distance from it."""
+    arc, segments = np.zeros(len(points)), np.empty((len(points) - 1, 6), np.float32)
+    for j in range(len(segments)):
+        norm = offset = squared = 0.0
+        for axis in range(points.shape[1]):
+            start, step = points[j, axis], points[j + 1, axis] - points[j, axis]
+            norm, offset, squared = norm + start * start, offset + start * step, squared + step * step
+        arc[j + 1] = arc[j] + np.sqrt(squared)
+        lowest, highest = -stretch if j == 0 else 0.0, 1 + stretch if j == len(segments) - 1 else 1.0
+        for column, term in enumerate((norm, offset, squared, 1 / squared if squared > 1e-30 else 0, lowest, highest)):
+            segments[j, column] = term
+    return arc, segments
+
+
+@kernel(fastmath={"reassoc"})
+def _place(
+    cells: np.ndarray,
+    corners: np.ndarray,
+    arc: np.ndarray,
+    segments: np.ndarray,
+    pseudotime: np.ndarray,
+    error: np.ndarray,
 ) -> None:
-    """From corner-by-cell products: each cell's nearest segment, its place on it, and |cell - place|² - |cell|²."""
-    n_cells = products.shape[1]
-    best, places, least = np.zeros(n_cells, np.int32), np.zeros(n_cells, np.float32), np.zeros(n_cells, np.float32)
-    for cell in range(n_cells):
-        least[cell] = np.inf
-    for j in range(segments.shape[1]):
-        norm, offset, squared, inverse = segments[0, j], segments[1, j], segments[2, j], segments[3, j]
-        lowest, highest = segments[4, j], segments[5, j]
-        at_start, at_end = products[j], products[j + 1]
-        for cell in range(n_cells):  # innermost and without branches, so that it runs on vectors of cells
-            reach = at_end[cell] - at_start[cell] - offset
-            place = reach * inverse
-            place = place if place > lowest else lowest
-            place = place if place < highest else highest
-            gap = norm - at_start[cell] - at_start[cell] + place * (place * squared - reach - reach)
-            nearer = gap < least[cell]
-            best[cell] = max(best[cell], np.int32(j * nearer))
-            places[cell] += (place - places[cell]) * np.float32(nearer)
-            least[cell] = min(gap, least[cell])
-    for cell in range(n_cells):
-        segment[cell], along[cell], error[cell] = best[cell], places[cell], least[cell]
+    """Fill in the arc length of each cell's nearest place on the polyline, and its squared distance from there."""
+    for first in range(0, len(cells), _ROWS_IN_CACHE):
+        block = cells[first : first + _ROWS_IN_CACHE]
+        products, n_cells = corners @ block.T, len(block)
+        best, places = np.zeros(n_cells, np.int32), np.zeros(n_cells, np.float32)
+        least = np.full(n_cells, np.inf, np.float32)  # |cell - place|² - |cell|²
+        for j in range(len(segments)):
+            norm, offset, squared, inverse, lowest, highest = segments[j]
+            at_start, at_end = products[j], products[j + 1]
+            for cell in range(n_cells):  # innermost and without branches, so that it runs on vectors of cells
+                reach = at_end[cell] - at_start[cell] - offset
+                place = reach * inverse
+                place = place if place > lowest else lowest
+                place = place if place < highest else highest
+                gap = norm - at_start[cell] - at_start[cell] + place * (place * squared - reach - reach)
+                nearer = gap < least[cell]
+                best[cell] = max(best[cell], np.int32(j * nearer))
+                places[cell] += (place - places[cell]) * np.float32(nearer)
+                least[cell] = min(gap, least[cell])
+        for cell in range(n_cells):
+            j, own = best[cell], np.float32(0)
+            for axis in range(block.shape[1]):
+                own += block[cell, axis] * block[cell, axis]
+            pseudotime[first + cell] = arc[j] + places[cell] * (arc[j + 1] - arc[j])
+            error[first + cell] = max(least[cell] + own, 0)
 
 
-def _design(places: np.ndarray) -> sparse.csr_matrix:
-    """The values of evenly spaced cubic B-splines at places from 0 to 1. Four are not zero at each."""
-    span = np.clip((places * _N_SPANS).astype(np.int32), 0, _N_SPANS - 1)
-    along = places * _N_SPANS - span
-    square = along * along
-    values = np.column_stack([np.ones(len(places)), along, square, square * along]) @ _CUBICS
-    columns, starts = span[:, None] + np.arange(4, dtype=np.int32), np.arange(0, values.size + 1, 4, dtype=np.int32)
-    return sparse.csr_matrix((values.ravel(), columns.ravel(), starts), (len(places), _N_SPANS + 3))
+@kernel(fastmath={"contract"})
+def _spline_products(places: np.ndarray, weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """BᵀWB and BᵀW `values`, where B holds evenly spaced cubic B-splines at places from 0 to 1. Four cover each."""
+    gram, sums = np.zeros((_N_SPANS + 3, _N_SPANS + 3)), np.zeros((_N_SPANS + 3, values.shape[1]))
+    for row in range(len(places)):
+        if weights[row] == 0:
+            continue
+        span = min(max(int(places[row] * _N_SPANS), 0), _N_SPANS - 1)
+        t = places[row] * _N_SPANS - span
+        u = 1 - t
+        splines = u * u * u / 6, 2 / 3 - t * t * (1 - t / 2), 2 / 3 - u * u * (1 - u / 2), t * t * t / 6
+        for i in range(4):
+            weighted, into = weights[row] * splines[i], np.uint64(span + i)
+            for j in range(4):
+                gram[into, np.uint64(span + j)] += weighted * splines[j]
+            for axis in range(values.shape[1]):
+                sums[into, axis] += weighted * values[row, axis]
+    return gram, sums
 
 
 @cache
@@ -113,7 +139,8 @@ def _spline_basis() -> tuple[np.ndarray, np.ndarray]:
     bends = np.diff(np.eye(_N_SPANS + 3), 2, axis=0) * _N_SPANS**2  # at the knots, and straight between them
     before, after = bends[:-1], bends[1:]
     roughness = (before.T @ before + after.T @ after + (before + after).T @ (before + after)) / (6 * _N_SPANS)
-    return _design(np.linspace(0, 1, N_POINTS)).toarray(), roughness
+    splines = _spline_products(np.linspace(0, 1, N_POINTS), np.ones(N_POINTS), np.eye(N_POINTS, dtype=np.float32))[1]
+    return splines.T, roughness
 
 
 def smooth(cells: np.ndarray, curve: Curve, weights: np.ndarray) -> np.ndarray:
@@ -125,10 +152,7 @@ def smooth(cells: np.ndarray, curve: Curve, weights: np.ndarray) -> np.ndarray:
     shares = weights / weights.sum()
 
     def products(part: slice) -> np.ndarray:
-        design = _design(curve.pseudotime[part] / curve.length)
-        dense = design.toarray()
-        design.data *= shares[part].repeat(4)
-        return np.hstack([design.T @ dense, design.T @ cells[part]])
+        return np.hstack(_spline_products(curve.pseudotime[part] / curve.length, shares[part], cells[part]))
 
     gram, sums = np.hsplit(np.sum(list(imap(products, _pieces(len(cells)))), axis=0), [len(roughness)])
     # In this basis both the fit and the penalty are diagonal, so any degree of smoothing costs one division.

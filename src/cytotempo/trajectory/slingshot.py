@@ -159,7 +159,8 @@ def _pull(arc: np.ndarray, shared: np.ndarray) -> np.ndarray:
     """Fall from 1 to 0, by a cosine kernel, between the boxplot whiskers of the shared cells' pseudotime."""
     if len(shared) == 0:
         return np.zeros(len(arc))
-    lower, upper = np.quantile(shared, [0.25, 0.75])
+    ranks = np.arange(len(shared))
+    lower, upper = np.interp([0.25 * ranks[-1], 0.75 * ranks[-1]], ranks, np.sort(shared))  # np.quantile is far slower
     inside = shared[(shared >= lower - 1.5 * (upper - lower)) & (shared <= upper + 1.5 * (upper - lower))]
     if np.ptp(inside) == 0:
         return np.zeros(len(arc))
