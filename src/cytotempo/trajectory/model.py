@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
+from ..numerics.kernels import kernel
+
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
@@ -72,9 +74,9 @@ class Trajectory:
         reach = np.minimum(
             between[start[waypoints]] + behind[waypoints, None], between[end[waypoints]] + ahead[waypoints, None]
         )
-        distances = np.minimum(reach.take(start, axis=1) + behind, reach.take(end, axis=1) + ahead)
-        same_edge = self.edge[waypoints, None] == self.edge
-        np.minimum(distances, np.abs(behind[waypoints, None] - behind), out=distances, where=same_edge)
+        distances = _to_cells(
+            reach, waypoints, self.edge, start.astype(np.uint32), end.astype(np.uint32), behind, ahead
+        )
         distances[:, self.edge < 0] = distances[self.edge[waypoints] < 0] = self.lengths.sum()
         distances[np.arange(len(waypoints)), waypoints] = 0
         return distances
@@ -84,3 +86,24 @@ class Trajectory:
         np.minimum.at(direct, tuple(self.ends.T), self.lengths)
         # Masked, since SciPy reads a plain zero as no edge.
         return shortest_path(np.ma.masked_invalid(direct), "D", directed=directed)
+
+
+@kernel()
+def _to_cells(
+    reach: np.ndarray,
+    waypoints: np.ndarray,
+    edge: np.ndarray,
+    start: np.ndarray,
+    end: np.ndarray,
+    behind: np.ndarray,
+    ahead: np.ndarray,
+) -> np.ndarray:
+    """Extend the waypoints' `reach` of each milestone to the cells: by either end of an edge, or along a shared one."""
+    distances = np.empty((len(waypoints), len(edge)))
+    for row, waypoint in enumerate(waypoints):
+        own_edge, own_place = edge[waypoint], behind[waypoint]
+        for cell in range(len(edge)):
+            around = min(reach[row, start[cell]] + behind[cell], reach[row, end[cell]] + ahead[cell])
+            along = abs(own_place - behind[cell])
+            distances[row, cell] = min(around, along if edge[cell] == own_edge else np.inf)
+    return distances
