@@ -21,7 +21,7 @@ MAX_LEAF = 20  # nodes of this many cells are not split
 _SMALL_ERROR = 0.15
 
 _BINS = 64
-_LANES = 56  # N_CANDIDATES, rounded up to whole vector registers
+_LANES = 64  # N_CANDIDATES, rounded up so that a shift finds the row of a bin
 # One int32 holds a count in its low byte and a sum of targets above it, so a histogram takes one addition a cell.
 _LEVELS = 2**15 - 1
 assert CELLS_PER_TREE < 2**8 and CELLS_PER_TREE * (_LEVELS << 8 | 1) < 2**31
@@ -150,14 +150,15 @@ def _grow(
                 deck[here], deck[other] = deck[other], deck[here]
                 offsets[lane] = np.int64(deck[here]) * n_cells
 
-            # Five genes at a time: their rows stay in cache, and no addition waits for the one before. Spare lanes
+            # Ten genes at a time: their rows stay in cache, and no addition waits for the one before. Spare lanes
             # repeat gene 0, and lose the tie with it. Unsigned indices spare numba's check for negative ones.
-            for lane in range(0, n_candidates, 5):
-                rows = offsets[lane], offsets[lane + 1], offsets[lane + 2], offsets[lane + 3], offsets[lane + 4]
+            for lane in range(0, n_candidates, 10):
+                ten = offsets[lane:]
+                rows = ten[0], ten[1], ten[2], ten[3], ten[4], ten[5], ten[6], ten[7], ten[8], ten[9]
                 lanes = histogram[lane:]
                 for member in range(np.uint64(first), np.uint64(last)):
                     cell, entry = np.uint64(cells[member]), entries[member]
-                    for k in range(5):
+                    for k in range(10):
                         lanes[flat[rows[k] + cell] * np.uint64(_LANES) + np.uint64(k)] += entry
 
             size, mean = np.float32(last - first), np.float32(total / (last - first))
