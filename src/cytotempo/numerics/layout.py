@@ -27,20 +27,24 @@ def umap(graph: sparse.csr_matrix, start: np.ndarray, seed: int = 0) -> np.ndarr
     order = rng.permutation(np.flatnonzero((edges.row != edges.col) & (edges.data > 0)))
     rates = edges.data[order].astype(np.float64) / edges.data[order].max(initial=1e-30)
     strangers = rng.integers(len(places), size=max(_STRANGERS, 4 * len(places) + 1))
-    _optimise(places, edges.row[order].astype(np.int64), edges.col[order].astype(np.int64), rates, strangers)
+    # Unsigned indices spare numba's check for negative ones.
+    heads, tails = edges.row[order].astype(np.uint32), edges.col[order].astype(np.uint32)
+    _optimise(places, heads, tails, rates, strangers.astype(np.uint32))
     return places.astype(np.float32)
 
 
-@kernel()
+@kernel(error_model="numpy")
 def _optimise(
     places: np.ndarray, heads: np.ndarray, tails: np.ndarray, rates: np.ndarray, strangers: np.ndarray
 ) -> None:
-    draw = 0
+    draw, acting = 0, np.empty(len(heads), np.uint64)
     for epoch in range(_EPOCHS):
-        pace = 1 - epoch / _EPOCHS
+        pace, n_acting = 1 - epoch / _EPOCHS, 0
+        # An edge acts as often as it is strong. They are listed first, as a branch for each would be mispredicted.
         for edge in range(len(heads)):
-            if int((epoch + 1) * rates[edge]) == int(epoch * rates[edge]):  # an edge acts as often as it is strong
-                continue
+            acting[n_acting] = edge
+            n_acting += int((epoch + 1) * rates[edge]) != int(epoch * rates[edge])
+        for edge in acting[:n_acting]:
             head, tail = heads[edge], tails[edge]
             x, y = places[head, 0], places[head, 1]
             dx, dy = x - places[tail, 0], y - places[tail, 1]
