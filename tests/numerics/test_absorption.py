@@ -40,7 +40,8 @@ def test_a_trap_reaches_nothing_and_takes_its_share():
     np.testing.assert_allclose(found.probabilities[:, 0], [1, 0.25, 0, 0])
 
 
-def test_an_unconverged_solve_raises(monkeypatch):
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_an_unconverged_solve_raises(monkeypatch, symmetric):
     monkeypatch.setattr(absorption, "_MAX_PRODUCTS", 30)
     with pytest.raises(ConvergenceError):
-        absorb(chain(500, 0.5), ends(500), 2)
+        absorb(chain(500, 0.5), ends(500), 2, symmetric=symmetric)

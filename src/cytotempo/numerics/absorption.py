@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
-from scipy.sparse.linalg import LinearOperator, cg, gcrotmk
+from scipy.sparse.linalg import LinearOperator, gcrotmk
 
 from ..core.errors import ConvergenceError
 from ..core.parallel import parallel_map
+from .kernels import kernel
 
 _TOLERANCE = 1e-8  # of the residual; far below any digit that is reported
 _MAX_PRODUCTS = 10_000  # a guard: reaching it raises an error
@@ -85,10 +86,11 @@ def solve_walk(
     scaled = sparse.csr_matrix((among.data * right[among.indices], among.indices, among.indptr), among.shape)
     scaled.data *= np.repeat(left, np.diff(scaled.indptr))
     system = LinearOperator(scaled.shape, lambda values: values - scaled @ values, dtype=np.float64)
+    arrays = scaled.data, scaled.indices.astype(np.uint32), scaled.indptr.astype(np.uint64)
 
     def solve(column: np.ndarray) -> np.ndarray:
         if symmetric:
-            found, failed = cg(system, left * column, rtol=_TOLERANCE, maxiter=_MAX_PRODUCTS)
+            found, failed = _conjugate_gradients(*arrays, left * column, _MAX_PRODUCTS)
         else:
             rounds = _MAX_PRODUCTS // _RESTART
             found, failed = gcrotmk(system, left * column, rtol=_TOLERANCE, maxiter=rounds, m=_RESTART, k=10)
@@ -100,3 +102,28 @@ def solve_walk(
         return right * found
 
     return np.array(parallel_map(solve, inflow.T)).T.clip(0)
+
+
+@kernel(error_model="numpy", fastmath={"contract"})
+def _conjugate_gradients(
+    weights: np.ndarray, columns: np.ndarray, bounds: np.ndarray, wanted: np.ndarray, max_products: int
+) -> tuple[np.ndarray, bool]:
+    """Solve (I - W) x = wanted for a symmetric W in CSR form, and say whether that failed."""
+    found, residual, direction, image = np.zeros(len(wanted)), wanted.copy(), wanted.copy(), np.empty(len(wanted))
+    size = first_size = residual @ residual
+    for _ in range(max_products):
+        if size <= _TOLERANCE**2 * first_size:
+            return found, False
+        for row in range(len(image)):
+            total = direction[row]
+            for entry in range(bounds[row], bounds[row + 1]):
+                total -= weights[entry] * direction[columns[entry]]
+            image[row] = total
+        step = size / (direction @ image)
+        for row in range(len(image)):
+            found[row] += step * direction[row]
+            residual[row] -= step * image[row]
+        size, before = residual @ residual, size
+        for row in range(len(image)):
+            direction[row] = residual[row] + size / before * direction[row]
+    return found, True
