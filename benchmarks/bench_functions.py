@@ -48,9 +48,9 @@ def _plots(call, result, *names):
 
 def _response(call, adata, gene_sets):
     result = call("tl.response", adata, label="condition", state="state", gene_sets=gene_sets)
-    _plots(
-        call, result, *(f"response_{name}" for name in ("overview", "states", "shares", "top_genes", "genes", "cells"))
-    )
+    _plots(call, result, *(f"response_{name}" for name in ("states", "shares", "top_genes", "genes", "cells")))
+    over_time = call("tl.response with times", adata, label="condition", state="state", time="time")
+    _plots(call, over_time, "response_overview")
     return result
 
 
@@ -63,6 +63,7 @@ def _motion(call, adata, course):
     _plots(
         call, fates, "fates", *(f"fate_{name}" for name in ("probabilities", "shares", "heatmap", "trends", "shifts"))
     )
+    _plots(call, call("tl.fates with times", adata, state="state", time="time"), "fate_ancestors")
     return trust, fates
 
 
