@@ -54,9 +54,10 @@ def ours(path, only, state):
     import cytotempo as ct
 
     adata = read_h5ad(path)
-    ct.tl.response(adata[:: max(adata.n_obs // 500, 1)].copy(), **COLUMNS, only=only)  # loads the compiled loops
+    options = {**COLUMNS, "only": only, "embedding": "pca" if only == "cells" else None}  # the components of Milo
+    ct.tl.response(adata[:: max(adata.n_obs // 500, 1)].copy(), **options)  # loads the compiled loops
     with timed():
-        found = ct.tl.response(adata, **COLUMNS, state=state, only=only)
+        found = ct.tl.response(adata, state=state, **options)
     if only == "cells":
         return float(found.cells["call"].str.contains("more|fewer").mean())
     return {name: found.genes[name].tolist() for name in ("state", "gene", "lfc")}

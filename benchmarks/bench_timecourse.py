@@ -22,9 +22,11 @@ def our_monocle(path):
     from cytotempo.timecourse.methods.monocle2 import principal_tree, state_edges
 
     course = _course(path)
-    with runtime(), timed():
-        tree = principal_tree(course, 2000, 50, 20)
-        state_edges(tree, course.state, course.start())
+    with runtime():
+        principal_tree(course, 2000, 50, 1)  # loads the compiled loops
+        with timed():
+            tree = principal_tree(course, 2000, 50, 20)
+            state_edges(tree, course.state, course.start())
     return tree.cells
 
 

@@ -1,7 +1,10 @@
 """Split an embedding into what a cell is, and how cells of one kind differ between replicates."""
 
+from functools import partial
+
 import numpy as np
 
+from ..core.parallel import parallel_map
 from ..numerics.moments import indicator
 
 _MOST_PAIRS = 120
@@ -31,7 +34,7 @@ def identity_map(points: np.ndarray, replicate: np.ndarray, rng: np.random.Gener
     flatten = np.eye(points.shape[1])
     for _ in range(_ROUNDS):
         flat = points @ flatten.astype(points.dtype)
-        matches = [_mutual_neighbours(flat, first, second) for first, second in drawn]
+        matches = parallel_map(partial(_mutual_neighbours, flat), drawn)
         left, right = np.hstack(matches)
         pair = np.repeat(np.arange(len(matches)), [match.shape[1] for match in matches])
         regions = squared_distances((flat[left] + flat[right]) / 2, flat[seeds]).argmin(axis=1)
@@ -46,8 +49,9 @@ def squared_distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.square(one).sum(axis=1)[:, None] - 2 * one @ other.T + np.square(other).sum(axis=1)
 
 
-def _mutual_neighbours(points: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Two rows: cells of `first`, and their matches in `second`."""
+def _mutual_neighbours(points: np.ndarray, sides: list[np.ndarray]) -> np.ndarray:
+    """Two rows: cells of the first side, and their matches on the second."""
+    first, second = sides
     distances = squared_distances(points[first], points[second])
     nearest = distances.argmin(axis=1)
     mutual = distances.argmin(axis=0)[nearest] == np.arange(len(first))
