@@ -3,6 +3,7 @@ import pytest
 
 import cytotempo as ct
 from cytotempo.access.graphs import cell_graph
+from cytotempo.core.errors import InputError
 
 
 @pytest.fixture
@@ -37,3 +38,11 @@ def test_a_subset_gets_a_graph_without_holes(merged):
     part = merged[::3].copy()
     assert (part.obsp["concat_connectivities"].getnnz(axis=1) < 9).any()
     assert cell_graph(part).connectivities.getnnz(axis=1).min() >= 9
+
+
+@pytest.mark.parametrize("value", [np.nan, 3e38, -3e38])
+def test_an_embedding_with_a_stand_in_for_missing_values_is_refused(merged, value):
+    merged.obsm["X_own"] = merged.obsm["X_concat"].copy()
+    merged.obsm["X_own"][7, 1] = value
+    with pytest.raises(InputError, match="in 1 cells"):
+        cell_graph(merged, "own")

@@ -37,6 +37,16 @@ def test_approximate_search_reaches_its_recall_on_any_number_of_threads():
         np.testing.assert_array_equal(nearest_neighbors(points, 10, exact=False).indices, found)
 
 
+@pytest.mark.parametrize("exact", [True, False])
+def test_cells_far_from_the_centre_keep_their_neighbours(exact):
+    points = np.random.default_rng(0).standard_normal((3000, 5)).astype(np.float32)
+    points[:1000] += 10_000  # as the coordinates of a second slide would be
+    distances = KDTree(points).query(points, 11)[0][:1000]
+    np.testing.assert_allclose(nearest_neighbors(points, 10, exact=exact).distances[:1000], distances[:, 1:], rtol=1e-5)
+    found = nearest_neighbors(points, 11, queries=points[:1000], exact=exact)
+    np.testing.assert_allclose(found.distances, distances, rtol=1e-5)
+
+
 @given(arrays(np.int8, st.tuples(st.integers(2, 40), st.integers(1, 3)), elements=st.integers(0, 2)), st.booleans())
 def test_ties_and_tiny_samples(points, exact):
     found = nearest_neighbors(points, 9, exact=exact)

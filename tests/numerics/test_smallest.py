@@ -23,3 +23,9 @@ def test_tiles_give_what_a_stable_sort_of_whole_rows_gives(kind, k):
     items, values = best.result()
     np.testing.assert_array_equal(items, np.sort(np.argsort(matrix, axis=1, kind="stable")[:, :k]))
     np.testing.assert_array_equal(values, np.take_along_axis(matrix, items, axis=1))
+
+
+def test_values_that_overflowed_are_the_smallest():
+    best = Smallest(1, 3)
+    best.offer(np.array([[*range(9, 0, -1), -np.inf]], np.float32), np.arange(1), 0)
+    assert best.result()[0].tolist() == [[7, 8, 9]]

@@ -16,6 +16,7 @@ from ..numerics.pca import sampled_pca
 from .views import correction_name, default_views, stored, view
 
 MAX_DIMENSIONS = 500  # a wider table is expression, not an embedding
+MAX_COORDINATE = 1e15  # beyond it, squared distances can overflow float32
 
 
 class CellGraph(NamedTuple):
@@ -55,6 +56,12 @@ def cell_embedding(adata: AnnData, embedding: str | None = None, seed: int = 0) 
     n_bad = np.count_nonzero(~np.isfinite(points).all(axis=1))
     if n_bad:
         raise InputError(f"The embedding {key!r} has NaN or infinite values in {n_bad:,} cells. Remove those cells.")
+    n_huge = np.count_nonzero(np.maximum(points.max(axis=1), -points.min(axis=1)) > MAX_COORDINATE)
+    if n_huge:
+        raise InputError(
+            f"The embedding {key!r} has values beyond {MAX_COORDINATE:.0e} in {n_huge:,} cells, which may stand for "
+            "missing values. Remove those cells."
+        )
     return points
 
 

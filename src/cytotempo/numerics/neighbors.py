@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ..core.parallel import imap
-from .exact_search import search_all
+from .blocks import stack_blocks
+from .exact_search import rough_centre, search_all
 from .grouped_search import search_groups
 
 EXACT_UP_TO = 20_000  # a choice: up to here, the exact search takes only seconds
 SPARE = 4  # extra candidates, so that float32 round-off cannot push out a true neighbour
+_FAR = 300  # a query's distance from the centre over that from its last neighbour; near 1,000, SPARE is too few
 
 
 class Neighbors(NamedTuple):
@@ -39,9 +41,23 @@ def nearest_neighbors(
     else:
         candidates, order = search_groups(points, queries, n_candidates, rng)
     found = _rank(points, queries, candidates, order, k, own)
-    if k > 0:
-        draw_among_twins(points, found.indices, own, rng)
+    if found.indices.size == 0:
+        return found
+    far = _far(points, queries, found.distances[:, -1])
+    if len(far):  # on thin curves, in tight clumps or in offset coordinates, which suit a tree
+        from scipy.spatial import KDTree  # seldom needed, and slow to import
+
+        candidates[far] = KDTree(points).query(queries[far], range(1, n_candidates + 1))[1]
+        found = _rank(points, queries, candidates, order, k, own)
+    draw_among_twins(points, found.indices, own, rng)
     return found
+
+
+def _far(points: np.ndarray, queries: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """The queries whose last neighbour is too close for float32 products about the centre to have ranked it."""
+    centre = rough_centre(points)
+    radii = stack_blocks(lambda block: np.linalg.norm(block - centre, axis=1), queries)
+    return np.flatnonzero((last > 0) & (radii > _FAR * last))
 
 
 def _rank(

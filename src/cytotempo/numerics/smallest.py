@@ -5,6 +5,7 @@ import numpy as np
 from .kernels import kernel
 
 _RUN = 64  # values that are tested at once
+_LOWEST = np.float32(-1e38)  # stands for -inf, from which no interval can be halved
 
 
 class Smallest:
@@ -54,7 +55,7 @@ def _gather(
                 hit |= run[j] < limit
             if hit:
                 for j in range(len(run)):
-                    values[np.uint64(count)], items[np.uint64(count)] = run[j], first + start + j
+                    values[np.uint64(count)], items[np.uint64(count)] = max(run[j], _LOWEST), first + start + j
                     count += run[j] < limit
             if count < full:
                 continue
