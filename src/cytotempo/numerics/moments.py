@@ -29,6 +29,10 @@ def row_sums(matrix: Matrix) -> np.ndarray:
     return stack_blocks(_row_sums, matrix)
 
 
+def distances_from(points: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.linalg.norm(points[rows] - origin, axis=1) for rows in row_slices(len(points))])
+
+
 def _sums_and_squares(block: Block) -> np.ndarray:
     if sparse.issparse(block):
         values = block.data.astype(np.float64)

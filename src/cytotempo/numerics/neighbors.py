@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ..core.parallel import imap
-from .blocks import stack_blocks
 from .exact_search import rough_centre, search_all
 from .grouped_search import search_groups
+from .moments import distances_from
 
 EXACT_UP_TO = 20_000  # a choice: up to here, the exact search takes only seconds
 SPARE = 4  # extra candidates, so that float32 round-off cannot push out a true neighbour
@@ -55,8 +55,7 @@ def nearest_neighbors(
 
 def _far(points: np.ndarray, queries: np.ndarray, last: np.ndarray) -> np.ndarray:
     """The queries whose last neighbour is too close for float32 products about the centre to have ranked it."""
-    centre = rough_centre(points)
-    radii = stack_blocks(lambda block: np.linalg.norm(block - centre, axis=1), queries)
+    radii = distances_from(queries, rough_centre(points))
     return np.flatnonzero((last > 0) & (radii > _FAR * last))
 
 

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..numerics.blocks import row_slices
 from ..numerics.eigen import Eigenpairs, largest_eigenpairs
 from ..numerics.graph import degree_normalise
+from ..numerics.moments import distances_from
 from ..numerics.spectrum import filtered_eigenpairs, in_local_order
 
 _LANCZOS_UP_TO = 50_000  # cells; beyond this its basis leaves the cache, and a filtered block is much faster
@@ -44,7 +44,7 @@ class DiffusionMap:
         """Each cell's distance from the root cell, from 0 to 1, and infinite where the graph has no path to it."""
         reached = self._piece == self._piece[root]
         coordinates = self._coordinates(int(self._piece[root]))
-        distance = _distances(coordinates, coordinates[np.count_nonzero(reached[:root])])
+        distance = distances_from(coordinates, coordinates[np.count_nonzero(reached[:root])])
         pseudotime = np.full(len(reached), np.inf)
         pseudotime[reached] = distance / (distance.max() or 1)
         return pseudotime
@@ -55,7 +55,7 @@ class DiffusionMap:
         members = np.flatnonzero(self._piece == piece)
         coordinates, inside = self._coordinates(piece), np.isin(members, cells)
         rest = ~inside | inside.all()
-        distance = _distances(coordinates, rest @ coordinates / rest.sum())[inside]
+        distance = distances_from(coordinates, rest @ coordinates / rest.sum())[inside]
         return int(members[inside][np.argsort(distance)[int(0.95 * len(distance))]])
 
 
@@ -68,7 +68,3 @@ def _eigenpairs(transitions: sparse.csr_matrix, k: int, seed: int) -> Eigenpairs
     # float32 finds the subspace, but not how far below 1 its eigenvalues lie, which is what weighs them.
     values, rotation = linalg.eigh(basis.T @ (transitions @ basis), basis.T @ basis)
     return values[::-1], basis @ np.ascontiguousarray(rotation[:, ::-1])
-
-
-def _distances(points: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.linalg.norm(points[rows] - origin, axis=1) for rows in row_slices(len(points))])
