@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.sparse.linalg import LinearOperator, gcrotmk
 
 from ..core.errors import ConvergenceError
@@ -12,6 +12,8 @@ from ..core.parallel import parallel_map
 from .kernels import kernel
 
 _TOLERANCE = 1e-8  # of the residual; far below any digit that is reported
+_SUM_TOLERANCE = 1e-4  # of a cell's probabilities; well-joined cells miss 1 by less than 1e-6
+_WEAK_LINK = 1e-3  # of a cell's heaviest link
 _MAX_PRODUCTS = 10_000  # a guard: reaching it raises an error
 _RESTART = 30  # products in each round of GCROT
 
@@ -51,16 +53,33 @@ def absorb(
     among = rows[:, moving]
     reached[moving] = leading_to(inflow.any(axis=1), among)
 
-    # On a symmetric graph, every walk that can reach a class does, so the largest has what the others leave.
-    largest = np.bincount(codes[known], minlength=n_classes).argmax()
-    solved = np.flatnonzero((np.arange(n_classes) != largest) | (not symmetric))
-    found = np.zeros(inflow.shape)
-    if len(solved):
-        found[:, solved] = solve_walk(among, degrees, inflow[:, solved], symmetric=symmetric)
-    if symmetric:
-        found[:, largest] = np.maximum(reached[moving] - found.sum(axis=1), 0)
-    probabilities[moving] = found
+    found = solve_walk(among, degrees, inflow, symmetric=symmetric)
+    probabilities[moving] = _settle(found, among, inflow, reached[moving]) if symmetric else found
     return Absorbed(probabilities, reached)
+
+
+def _settle(found: np.ndarray, among: sparse.csr_matrix, inflow: np.ndarray, reached: np.ndarray) -> np.ndarray:
+    """Mend the probabilities of tight groups whose links to the rest are too weak to show in the solver's residual.
+
+    On a symmetric graph every walk that can reach a class does, so their rows give them away by not summing to 1. A
+    walk forgets its start long before it leaves such a group, so each is solved again as one node.
+    """
+    missed = np.flatnonzero(reached & (np.abs(found.sum(axis=1) - 1) > _SUM_TOLERANCE))
+    if len(missed) == 0:
+        return found
+    found[missed] = 0
+    rows = among[missed].astype(np.float64)
+    inner, exits = rows[:, missed], inflow[missed] + rows @ found
+    heaviest = np.maximum(inner.max(axis=1).toarray().ravel(), exits.sum(axis=1))
+    n_groups, groups = connected_components(sparse.diags(1 / heaviest) @ inner > _WEAK_LINK, directed=False)
+    members = sparse.csr_matrix((np.ones(len(missed)), (groups, np.arange(len(missed)))))
+    between, exits = members @ inner @ members.T, members @ exits
+    between -= sparse.diags(between.diagonal())
+    # Groups may form a tight group in turn. A small leak keeps that solvable, and shows in the sums of the next round.
+    degrees = (between @ np.ones(n_groups) + exits.sum(axis=1)) * (1 + _TOLERANCE)
+    coarse = solve_walk(between, degrees, exits, symmetric=True)
+    found[missed] = _settle(coarse, between, exits, np.ones(n_groups, bool))[groups]
+    return found
 
 
 def leading_to(marked: np.ndarray, graph: sparse.csr_matrix) -> np.ndarray:
