@@ -12,6 +12,7 @@ from scipy import sparse, special
 from ..core.parallel import parallel_map
 from ..numerics.blocks import Block, as_dense
 from ..numerics.linear_models import false_discovery_rates, least_squares, moderated
+from ..numerics.moments import indicator
 from ..numerics.neighbors import nearest_neighbors
 from ..numerics.pca import pca
 
@@ -66,8 +67,8 @@ def fate_genes(
 
 def _members(codes: np.ndarray) -> sparse.csr_matrix:
     """Groups x cells."""
-    groups = np.unique(codes, return_inverse=True)[1]
-    return sparse.csr_matrix((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+    present, groups = np.unique(codes, return_inverse=True)
+    return indicator(groups, len(present))
 
 
 def _splines(progress: np.ndarray) -> np.ndarray:

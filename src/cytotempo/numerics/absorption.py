@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator, gcrotmk
 from ..core.errors import ConvergenceError
 from ..core.parallel import parallel_map
 from .kernels import kernel
+from .moments import indicator
 
 _TOLERANCE = 1e-8  # of the residual; far below any digit that is reported
 _SUM_TOLERANCE = 1e-4  # of a cell's probabilities; well-joined cells miss 1 by less than 1e-6
@@ -72,7 +73,7 @@ def _settle(found: np.ndarray, among: sparse.csr_matrix, inflow: np.ndarray, rea
     inner, exits = rows[:, missed], inflow[missed] + rows @ found
     heaviest = np.maximum(inner.max(axis=1).toarray().ravel(), exits.sum(axis=1))
     n_groups, groups = connected_components(sparse.diags(1 / heaviest) @ inner > _WEAK_LINK, directed=False)
-    members = sparse.csr_matrix((np.ones(len(missed)), (groups, np.arange(len(missed)))))
+    members = indicator(groups, n_groups)
     between, exits = members @ inner @ members.T, members @ exits
     between -= sparse.diags(between.diagonal())
     # Groups may form a tight group in turn. A small leak keeps that solvable, and shows in the sums of the next round.

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ..numerics.blocks import Block, Matrix, as_dense, map_blocks, sum_blocks
 from ..numerics.kernels import kernel
+from ..numerics.moments import indicator
 
 _N_BINS = 20  # Seurat's
 BARELY_EXPRESSED = 0.012  # log(1 + mean) under which a dispersion rests on a few counts; Ranek et al.'s bound
@@ -56,12 +57,11 @@ def _add_rows(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, batches
 
 
 def _batch_sums(n_batches: int, block: Block, batches: np.ndarray) -> np.ndarray:
-    n, width = block.shape
     if sparse.issparse(block):
-        sums = np.zeros((2, n_batches, width))
+        sums = np.zeros((2, n_batches, block.shape[1]))
         _add_rows(block.data, block.indices.astype(np.int32, copy=False), block.indptr.astype(np.int64), batches, sums)
         return sums
-    members, values = sparse.csr_matrix((np.ones(n), (batches, np.arange(n))), (n_batches, n)), block.astype(np.float64)
+    members, values = indicator(batches, n_batches), block.astype(np.float64)
     return np.array([as_dense(members @ values), as_dense(members @ values**2)])
 
 
